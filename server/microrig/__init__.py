@@ -1,0 +1,27 @@
+"""microrig takes a model to a running device: compile, generate, build, flash and run."""
+
+__version__ = "0.1.0"
+
+# Every Project API server imports this file, so the public names load on first use.
+_PUBLIC_NAMES = {
+    "MicrorigError": "microrig.errors",
+    "compile": "microrig.workflow.compiling",
+    "create_project": "microrig.workflow.project",
+    "open_project": "microrig.workflow.project",
+}
+
+__all__ = ["MicrorigError", "compile", "create_project", "open_project"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from microrig.errors import MicrorigError
+    from microrig.workflow.compiling import compile
+    from microrig.workflow.project import create_project, open_project
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _PUBLIC_NAMES:
+            raise AttributeError(f"module 'microrig' has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(_PUBLIC_NAMES[name]), name)

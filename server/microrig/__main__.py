@@ -1,0 +1,3 @@
+from microrig.cli.main import main
+
+main(prog_name="microrig")

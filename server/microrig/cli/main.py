@@ -1,0 +1,50 @@
+"""The `microrig` command: finds subcommands, and turns expected failures into one message."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from microrig import __version__
+from microrig.errors import MicrorigError, UsageError, suggestion
+
+_COMMANDS_DIR = os.path.join(os.path.dirname(__file__), "commands")
+
+
+class _LazyGroup(click.Group):
+    """Imports only the module of the command that was asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = os.listdir(_COMMANDS_DIR)
+        return sorted(name[:-3] for name in files if name.endswith(".py") and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = self.list_commands(ctx)
+        if cmd_name not in known:
+            raise click.UsageError(
+                f"No such command '{cmd_name}'.{suggestion(cmd_name, known)}", ctx
+            )
+        command: click.Command = importlib.import_module(
+            f"microrig.cli.commands.{cmd_name}"
+        ).command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (MicrorigError, OSError) as error:
+            if ctx.params["debug"] or isinstance(error, BrokenPipeError):
+                raise
+            click.echo(f"error: {error}", err=True)
+            sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+@click.group(cls=_LazyGroup, epilog="Example: microrig run kws.tflite --board mps2-an386 --check")
+@click.version_option(__version__, prog_name="microrig")
+@click.option("--debug", is_flag=True, help="Show tracebacks.")
+def main(debug: bool) -> None:
+    """From a model to a running device: compile, generate, build, flash and run."""

@@ -1,0 +1,1 @@
+"""The host's side of the device protocol: session, calls and tensors."""

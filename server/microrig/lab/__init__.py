@@ -1,0 +1,1 @@
+"""Hardware-in-the-loop testing: the board pool, matrix runs and the pytest plugin."""

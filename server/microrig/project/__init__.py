@@ -1,0 +1,1 @@
+"""Archives, project generation, make and the cache."""

@@ -1,0 +1,1 @@
+"""Moving bytes: deadlines, pipes, serial links and supervised child processes."""
