@@ -1,0 +1,40 @@
+"""Progress on stderr. A quick step shows nothing, and costs no import of rich."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_QUIET_SEC = 0.4
+
+
+@contextmanager
+def step(title: str) -> Iterator[None]:
+    """Shows a spinner on a terminal, and one line elsewhere, once the step has taken a while."""
+    finished = threading.Event()
+    reporter = threading.Thread(target=_report, args=(title, finished), daemon=True)
+    reporter.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        reporter.join()
+
+
+def _report(title: str, finished: threading.Event) -> None:
+    started = time.monotonic()
+    if finished.wait(_QUIET_SEC):
+        return
+    if not sys.stderr.isatty():
+        print(f"{title}...", file=sys.stderr, flush=True)
+        return
+
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(title)) as status:
+        while not finished.wait(0.1):
+            status.update(Text(f"{title} ({time.monotonic() - started:.0f} s)"))

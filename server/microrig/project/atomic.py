@@ -1,0 +1,33 @@
+"""Writes a file whole or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def replacing_path(destination: Path) -> Iterator[Path]:
+    """Gives a new path beside `destination`, and moves it there if the block succeeds."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_name(f".{os.urandom(8).hex()}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        os.replace(partial, destination)
+    except OSError as error:
+        if error.filename == str(partial):
+            raise type(error)(error.errno, error.strerror, str(destination)) from None
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(destination: Path) -> Iterator[BinaryIO]:
+    with replacing_path(destination) as partial, open(partial, "xb") as file:
+        yield file

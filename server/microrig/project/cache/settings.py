@@ -1,0 +1,119 @@
+"""Where the cache is: the environment (which flags set), then the saved file, then defaults."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from microrig.errors import UsageError
+
+DIRECTORY_VARIABLE = "MICRORIG_CACHE_DIR"
+DISABLE_VARIABLE = "MICRORIG_NO_CACHE"
+REMOTES_VARIABLE = "MICRORIG_CACHE_REMOTES"
+MAX_SIZE_VARIABLE = "MICRORIG_CACHE_MAX_SIZE"
+TIMEOUT_VARIABLE = "MICRORIG_CACHE_TIMEOUT"
+
+_FILE_VERSION = 1
+_SAVED_TYPES = {"directory": str, "remotes": list, "public_remotes": list, "max_bytes": int}
+_DEFAULT_MAX_BYTES = 5 << 30
+_DEFAULT_TIMEOUT_SEC = 60.0
+
+
+class Settings(NamedTuple):
+    enabled: bool
+    directory: Path
+    max_bytes: int
+    remotes: list[str]
+    #: The remotes that may be written although anyone can read them.
+    public_remotes: list[str]
+    timeout_sec: float
+
+
+def current() -> Settings:
+    saved = read_saved()
+    environment = {name: value for name, value in os.environ.items() if value}
+    remotes = saved.get("remotes", [])
+    if REMOTES_VARIABLE in os.environ:
+        listed = os.environ[REMOTES_VARIABLE].split(",")
+        remotes = [normal_remote(remote.strip()) for remote in listed if remote.strip()]
+    directory = environment.get(DIRECTORY_VARIABLE) or saved.get("directory") or _user_cache_dir()
+    max_size = environment.get(MAX_SIZE_VARIABLE)
+    return Settings(
+        enabled=environment.get(DISABLE_VARIABLE, "0").lower() in ("0", "false", "no"),
+        directory=local_folder(directory),
+        max_bytes=parse_size(max_size) if max_size else saved.get("max_bytes", _DEFAULT_MAX_BYTES),
+        remotes=remotes,
+        public_remotes=saved.get("public_remotes", []),
+        timeout_sec=_parse_timeout(environment.get(TIMEOUT_VARIABLE)),
+    )
+
+
+def saved_path() -> Path:
+    folder = os.environ.get("MICRORIG_CONFIG_DIR")
+    if not folder:
+        import platformdirs
+
+        folder = platformdirs.user_config_dir("microrig")
+    return Path(folder, "cache.json")
+
+
+def read_saved() -> dict[str, Any]:
+    path = saved_path()
+    advice = "Mend it, or run `microrig cache unset`."
+    try:
+        saved = json.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read the cache settings in {path}: {error}. {advice}") from None
+    if not isinstance(saved, dict) or saved.pop("version", None) != _FILE_VERSION:
+        raise UsageError(f"{path} is not a version {_FILE_VERSION} settings file. {advice}")
+    for name, value in saved.items():
+        items = value if isinstance(value, list) else []
+        if type(value) is not _SAVED_TYPES.get(name) or not all(isinstance(x, str) for x in items):
+            raise UsageError(f"{path} has a wrong setting, '{name}'. {advice}")
+    return saved
+
+
+def write_saved(saved: dict[str, Any]) -> None:
+    from microrig.project.atomic import replacing
+
+    with replacing(saved_path()) as file:
+        file.write(json.dumps({"version": _FILE_VERSION, **saved}, indent=2).encode() + b"\n")
+
+
+def local_folder(text: str) -> Path:
+    if "://" in text:
+        raise UsageError(
+            f"The cache folder must be local, not {text}. "
+            f"To share a cache, run `microrig cache set {text}`."
+        )
+    return Path(text).expanduser().absolute()
+
+
+def normal_remote(text: str) -> str:
+    return text.rstrip("/") if "://" in text else str(local_folder(text))
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d{1,20}(?:\.\d+)?)\s*(?:([KMGT])i?)?B?\s*", text, re.I | re.A)
+    if match is None:
+        raise UsageError(f"'{text}' is not a size. Write one such as 500M or 5G.")
+    power = " KMGT".index((match[2] or " ").upper())
+    return int(float(match[1]) * 1024**power)
+
+
+def _parse_timeout(text: str | None) -> float:
+    try:
+        return float(text or _DEFAULT_TIMEOUT_SEC)
+    except ValueError:
+        raise UsageError(f"{TIMEOUT_VARIABLE} must be seconds, not '{text}'.") from None
+
+
+def _user_cache_dir() -> str:
+    import platformdirs
+
+    return platformdirs.user_cache_dir("microrig")
