@@ -1,0 +1,99 @@
+"""Finds platforms and boards by name: the built-in ones first, then other packages' plug-ins."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from microrig.errors import MissingDependencyError, UsageError, suggestion
+from microrig.platforms.boards import Board, Platform
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from importlib.metadata import EntryPoint
+
+ENTRY_POINT_GROUP = "microrig.platforms"
+DEFAULT_BOARD = "host"
+
+_BUILT_IN = ("host", "mcu", "npu", "tpu")
+_BOARD_FILE_PLATFORM = "mcu"
+
+
+def find_platform(name: str) -> Platform:
+    if name in _BUILT_IN:
+        module = __import__(f"microrig.platforms.{name}", fromlist=["PLATFORM"])
+        platform: Platform = module.PLATFORM
+        return platform
+    plugins = _plugins()
+    if name in plugins:
+        return _load_plugin(plugins[name])
+    known = [*_BUILT_IN, *plugins]
+    raise UsageError(
+        f"There is no platform '{name}'.{suggestion(name, known)} "
+        f"The platforms are: {', '.join(known)}."
+    )
+
+
+def all_platforms() -> Iterator[Platform]:
+    """Loads each as it is reached. A broken plug-in is reported and left out."""
+    for name in _BUILT_IN:
+        yield find_platform(name)
+    for entry in _plugins().values():
+        try:
+            yield _load_plugin(entry)
+        except MissingDependencyError as error:
+            print(f"Warning: {error}", file=sys.stderr)
+
+
+def all_boards() -> list[Board]:
+    return [board for platform in all_platforms() for board in platform.boards()]
+
+
+def find_board(name_or_path: str | os.PathLike[str]) -> Board:
+    """A board by its name, or from a board file."""
+    name = os.fspath(name_or_path)
+    if os.sep in name or name.endswith(".toml"):
+        return _load_board_file(name)
+    known = []
+    for platform in all_platforms():
+        for board in platform.boards():
+            if board.name == name:
+                return board
+            known.append(board.name)
+    if os.path.isfile(name):
+        return _load_board_file(name)
+    raise UsageError(
+        f"There is no board '{name}'.{suggestion(name, known)} "
+        "Run `microrig boards` for the list, or give the path of a board file."
+    )
+
+
+def _load_board_file(path: str) -> Board:
+    from pathlib import Path
+
+    if not os.path.isfile(path):
+        raise UsageError(f"The board file {path} does not exist.")
+    load = find_platform(_BOARD_FILE_PLATFORM).load_board
+    assert load is not None
+    return load(Path(path).resolve())
+
+
+def _plugins() -> dict[str, EntryPoint]:
+    from importlib.metadata import entry_points
+
+    found = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)
+    return {entry.name: entry for entry in found if entry.name not in _BUILT_IN}
+
+
+def _load_plugin(entry: EntryPoint) -> Platform:
+    try:
+        platform = entry.load()
+        if not isinstance(platform, Platform) or platform.name != entry.name:
+            raise TypeError(f"it is not a Platform whose handler is named '{entry.name}'")
+    except Exception as error:
+        raise MissingDependencyError(
+            f"The platform '{entry.name}' ({entry.value}) could not be loaded: {error}. "
+            "Repair or remove the package that provides it."
+        ) from error
+    return platform

@@ -1,0 +1,46 @@
+"""The file that marks a generated project, and keeps the options that it was generated with."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from microrig.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathlib import Path
+    from typing import Any
+
+MARKER_FILE = "microrig-project.json"
+ARCHIVE_FILE = "model.tar"
+PROJECT_VERSION = 1
+
+
+def write_marker(project_dir: Path, platform: str, options: dict[str, Any]) -> None:
+    marker = {"version": PROJECT_VERSION, "platform": platform, "options": options}
+    (project_dir / MARKER_FILE).write_text(json.dumps(marker, indent=2, sort_keys=True) + "\n")
+
+
+def read_marker(project_dir: str | Path) -> dict[str, Any]:
+    """The project's `version`, `platform` and `options`."""
+    path = os.path.join(project_dir, MARKER_FILE)
+    advice = "Generate the project again with `microrig create`."
+    try:
+        with open(path, "rb") as file:
+            marker = json.load(file)
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path} cannot be read: {error}. {advice}") from error
+    version = marker.get("version") if isinstance(marker, dict) else None
+    if isinstance(version, int) and version > PROJECT_VERSION:
+        raise UsageError(
+            f"{project_dir} is a project of version {version}, and this microrig knows version "
+            f"{PROJECT_VERSION}. Upgrade microrig, or generate the project again."
+        )
+    if not (
+        isinstance(version, int)
+        and isinstance(marker.get("platform"), str)
+        and isinstance(marker.get("options"), dict)
+    ):
+        raise UsageError(f"{path} is damaged. {advice}")
+    return dict(marker)
