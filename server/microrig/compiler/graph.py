@@ -13,16 +13,22 @@ average_pool2d      x                                 window, strides, padding, 
 max_pool2d          x                                 window, strides, padding, activation
 mean                x                                 axes, keep_dims
 add, sub, mul       a, b (broadcast)                  activation
+maximum, minimum    a, b (broadcast; stored values)
 concatenate         any number                        axis
 pad                 x                                 widths ((before, after), ...), value (stored)
 reshape             x                                 (squeeze and expand_dims too)
 transpose           x                                 permutation
 strided_slice       x                                 begin, steps, sizes (one for each axis of x)
+take                x                                 axis, indices (a tuple, all in range)
 softmax             x                                 beta
-relu                x                                 activation (also ReLU6 and ReLU-1-to-1)
+relu                x                                 activation, rescale (false for int8 ReLU6)
 leaky_relu          x                                 alpha
 prelu               x, alpha (broadcast)
 logistic, tanh, hard_swish, quantize, dequantize      x
+
+Any input may be a constant. Operators that only move values (reshape to take, concatenate, pad)
+copy the stored values. The output of transpose_conv2d starts `top` rows into the full result, and
+its `bottom` and `right` are negative where it reaches past that result.
 
 Operators of ONNX and Relax models that have no such form keep Relax's name, such as
 "relax.nn.conv2d", with Relax's attributes as plain values and their TIR in `function`.

@@ -1,0 +1,80 @@
+"""The right answer for a model: tflite-micro's or onnxruntime's, with every layer's values."""
+
+from __future__ import annotations
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from microrig.errors import CompileError, MicrorigError
+
+#: Floats agree when they differ by at most this much of the tensor's largest magnitude, or of 1.
+FLOAT_TOLERANCE = 1e-4
+
+Case = Mapping[str, NDArray[Any]]
+
+
+@dataclass
+class ReferenceResult:
+    outputs: dict[str, NDArray[Any]]
+    #: Every computed tensor, by its `source`.
+    layers: dict[int | str, NDArray[Any]]
+
+
+def reference_name(model: Path | bytes) -> str:
+    if isinstance(model, bytes):
+        return "tflite-micro"
+    with open(model, "rb") as file:
+        return "tflite-micro" if file.read(8)[4:] == b"TFL3" else "onnxruntime"
+
+
+def run_reference(
+    model: Path | bytes, cases: Sequence[Case], *, timeout: float = 600, isolated: bool = True
+) -> list[ReferenceResult]:
+    """One result for each case. Bytes are a TFLite file.
+
+    An interpreter may abort on a model that it dislikes, so by default it gets its own process.
+    """
+    if not isolated:
+        from microrig.compiler.interpreters import interpret
+
+        return interpret(model, cases)
+    name = reference_name(model)
+    with tempfile.TemporaryDirectory(prefix="microrig-reference-") as folder:
+        question, answer = Path(folder, "question"), Path(folder, "answer")
+        question.write_bytes(pickle.dumps((model, [dict(case) for case in cases])))
+        command = [sys.executable, "-m", "microrig.compiler.interpreters", question, answer]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+        if done.returncode != 0:
+            raise CompileError(
+                f"The reference interpreter, {name}, cannot run this model. "
+                f"Run without --check. It said:\n{done.stderr[-2000:]}"
+            )
+        results: list[ReferenceResult] | MicrorigError = pickle.loads(answer.read_bytes())
+    if isinstance(results, MicrorigError):
+        raise results
+    return results
+
+
+def compare(actual: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    """How two tensors differ, or None if they agree: integers exactly, floats within tolerance."""
+    if actual.size != expected.size:
+        return f"the shape is {list(actual.shape)}, not {list(expected.shape)}"
+    actual, expected = actual.reshape(-1), expected.reshape(-1)
+    if expected.dtype.kind == "f":
+        largest = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        agree = np.isclose(actual, expected, rtol=0, atol=FLOAT_TOLERANCE * largest, equal_nan=True)
+    else:
+        agree = actual == expected
+    if agree.all():
+        return None
+    gap = np.abs(actual[~agree].astype(float) - expected[~agree].astype(float)).max()
+    return f"{np.count_nonzero(~agree)} of {agree.size} values differ, by up to {gap:g}"

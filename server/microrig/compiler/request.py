@@ -1,0 +1,44 @@
+"""What a caller asks the compiler for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from microrig.errors import UsageError
+
+_IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class CompileRequest:
+    #: The prefix of the model's C names. None takes it from the model's file name.
+    name: str | None = None
+    backend: str = "c"
+    target: str = "generic"
+    #: Input name to shape, for inputs that have dynamic dimensions.
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    #: What `microrig tune` wrote.
+    records: Path | None = None
+    #: Values for the back end's `compile_options`.
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def model_name(model: object, requested: str | None = None) -> str:
+    """The requested name once checked, or else the file's stem made a C identifier."""
+    if requested is not None:
+        if not _IDENTIFIER.fullmatch(requested) or len(requested) > _LONGEST_NAME:
+            raise UsageError(
+                f"The model name {requested!r} cannot start C names. Use a letter followed by "
+                f"letters, digits and underscores, {_LONGEST_NAME} characters at most."
+            )
+        return requested
+    stem = Path(model).stem if isinstance(model, (str, Path)) else ""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_")
+    if not name[:1].isalpha():
+        name = f"model_{name}".rstrip("_")
+    return name[:_LONGEST_NAME]

@@ -1,0 +1,234 @@
+"""Converters for the operators that compute. Each works out its output's shape, to check it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from microrig.compiler.graph import Tensor
+from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
+from microrig.compiler.tflite.layout import slice_along
+from microrig.compiler.tflite.reader import DamagedError, UnsupportedError
+
+_SAME, _VALID = 0, 1
+
+
+def _slide(size: int, window: int, stride: int, padding: int) -> tuple[int, tuple[int, int]]:
+    """How many positions a window takes along one axis, and the padding that it needs."""
+    require(padding in (_SAME, _VALID), "its padding is unknown")
+    positions = (size + stride - (1 if padding == _SAME else window)) // stride
+    require(positions > 0, "its window is larger than its input")
+    total = max((positions - 1) * stride + window - size, 0)
+    return positions, (total // 2, total - total // 2)
+
+
+def _geometry(
+    node: Conversion, source: Tensor, window: tuple[int, ...]
+) -> tuple[tuple[int, int, int], dict[str, Any]]:
+    strides, padding = node.positive("StrideH", "StrideW"), node.option("Padding")
+    height, rows = _slide(source.shape[1], window[0], strides[0], padding)
+    width, columns = _slide(source.shape[2], window[1], strides[1], padding)
+    attributes = {"strides": strides, "padding": (rows, columns), "activation": node.activation()}
+    return (source.shape[0], height, width), attributes
+
+
+def _dilated_geometry(node: Conversion) -> tuple[tuple[int, int, int], dict[str, Any]]:
+    dilation = node.positive("DilationHFactor", "DilationWFactor")
+    taps = node.input(1, rank=4).shape[1:3]
+    window = tuple((size - 1) * gap + 1 for size, gap in zip(taps, dilation, strict=True))
+    leading, attributes = _geometry(node, node.input(0, rank=4), window)
+    return leading, {**attributes, "dilation": dilation}
+
+
+def _bias(node: Conversion, index: int, channels: int) -> Tensor | None:
+    bias = node.optional_input(index)
+    if bias is None or 0 in bias.shape:
+        return None
+    require(math.prod(bias.shape) == channels, f"its bias must have {channels} values")
+    if len(bias.shape) == 1:
+        return bias
+    return node.step("reshape", [bias], (channels,))
+
+
+def _conv(node: Conversion) -> None:
+    leading, attributes = _dilated_geometry(node)
+    source, weights = node.input(0), node.input(1)
+    channels, depth = weights.shape[0], weights.shape[3]
+    bias = _bias(node, 2, channels)
+    groups, rest = divmod(source.shape[3], depth or 1)
+    require(groups and not rest and channels % groups == 0, "its weights do not fit its input")
+    if groups == 1:
+        node.emit("conv2d", [source, weights, bias], (*leading, channels), **attributes)
+        return
+    share, parts = channels // groups, []
+    for group in range(groups):
+        inputs = [
+            slice_along(node, source, 3, group * depth, depth),
+            _channels(node, weights, group * share, share),
+            bias and _channels(node, bias, group * share, share),
+        ]
+        part = node.temporary((*leading, share), node.output)
+        parts.append(node.emit("conv2d", inputs, part.shape, part, **attributes))
+    node.emit("concatenate", parts, (*leading, channels), axis=3)
+
+
+def _channels(node: Conversion, tensor: Tensor, start: int, count: int) -> Tensor:
+    part, whole = slice_along(node, tensor, 0, start, count), tensor.quantization
+    if whole is not None and len(whole.scales) > 1:
+        require(whole.axis == 0, "its weights are quantized along the wrong axis")
+        chosen = slice(start, start + count)
+        part.quantization = replace(
+            whole, scales=whole.scales[chosen], zero_points=whole.zero_points[chosen]
+        )
+    return part
+
+
+def _depthwise_conv(node: Conversion) -> None:
+    leading, attributes = _dilated_geometry(node)
+    source, weights = node.input(0), node.input(1)
+    channels = weights.shape[3]
+    multiplier, rest = divmod(channels, source.shape[3] or 1)
+    require(weights.shape[0] == 1 and not rest, "its weights do not fit its input")
+    inputs = [source, weights, _bias(node, 2, channels)]
+    attributes["depth_multiplier"] = multiplier
+    node.emit("depthwise_conv2d", inputs, (*leading, channels), **attributes)
+
+
+def _transpose_conv(node: Conversion) -> None:
+    source, weights = node.input(2, rank=4), node.input(1, rank=4)
+    require(weights.shape[3] == source.shape[3], "its weights do not fit its input")
+    wanted = node.integers(0, 4) if node.resized else node.output.shape
+    require(len(wanted) == 4, "its output must have 4 dimensions")
+    strides, padding = node.positive("StrideH", "StrideW"), []
+    for axis, stride in enumerate(strides, start=1):
+        window = weights.shape[axis]
+        _, (before, _) = _slide(wanted[axis], window, stride, node.option("Padding"))
+        full = (source.shape[axis] - 1) * stride + window
+        padding.append((before, full - before - wanted[axis]))
+    node.emit(
+        "transpose_conv2d",
+        [source, weights, _bias(node, 3, weights.shape[0])],
+        (source.shape[0], wanted[1], wanted[2], weights.shape[0]),
+        strides=strides,
+        padding=tuple(padding),
+        activation=node.activation(),
+    )
+
+
+def _fully_connected(node: Conversion) -> None:
+    if node.option("WeightsFormat", 0) != 0:
+        raise UnsupportedError("shuffled weights")
+    source, weights = node.input(0), node.input(1, rank=2)
+    channels, depth = weights.shape
+    rows, rest = divmod(math.prod(source.shape), depth or 1)
+    require(not rest, "its weights do not fit its input")
+    shape: tuple[int, ...] = (rows, channels)
+    declared = node.output.shape
+    if not node.resized and declared[-1:] == (channels,) and math.prod(declared[:-1]) == rows:
+        shape = declared
+    elif node.option("KeepNumDims", False) and source.shape[-1:] == (depth,):
+        shape = (*source.shape[:-1], channels)
+    inputs = [source, weights, _bias(node, 2, channels)]
+    node.emit("fully_connected", inputs, shape, activation=node.activation())
+
+
+def _pool(kind: str, node: Conversion) -> None:
+    source, window = node.input(0, rank=4), node.positive("FilterHeight", "FilterWidth")
+    leading, attributes = _geometry(node, source, window)
+    node.emit(kind, [source], (*leading, source.shape[3]), window=window, **attributes)
+
+
+def _reduced(node: Conversion) -> tuple[tuple[int, ...], list[int]]:
+    """The axes that a reduction removes, and the shape that is left."""
+    shape = node.input(0).shape
+    axes = tuple(sorted({resolve_axis(axis, len(shape)) for axis in node.integers(1)}))
+    if node.option("KeepDims", False):
+        return axes, [1 if axis in axes else size for axis, size in enumerate(shape)]
+    return axes, [size for axis, size in enumerate(shape) if axis not in axes]
+
+
+def _mean(node: Conversion) -> None:
+    axes, shape = _reduced(node)
+    keep_dims = bool(node.option("KeepDims", False))
+    node.emit("mean", [node.input(0)], shape, axes=axes, keep_dims=keep_dims)
+
+
+def _reduce_max(node: Conversion) -> None:
+    """A maximum over an axis is a pooling whose window is that axis."""
+    axes, shape = _reduced(node)
+    value = node.input(0)
+    sizes = list(value.shape)
+    for axis in axes:
+        outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])
+        value = node.step(
+            "max_pool2d",
+            [node.step("reshape", [value], (outer, sizes[axis], 1, inner))],
+            (outer, 1, 1, inner),
+            window=(sizes[axis], 1),
+            strides=(1, 1),
+            padding=((0, 0), (0, 0)),
+            activation=node.activation(),
+        )
+        sizes[axis] = 1
+    node.emit("reshape", [value], shape)
+
+
+def _broadcast(kind: str, node: Conversion) -> None:
+    inputs = [node.input(0), node.input(1)]
+    try:
+        shape = np.broadcast_shapes(inputs[0].shape, inputs[1].shape)
+    except ValueError:
+        raise DamagedError("the shapes of its inputs do not broadcast") from None
+    attributes: dict[str, Any] = {}
+    if kind in ("add", "sub", "mul"):
+        attributes["activation"] = node.activation()
+    node.emit(kind, inputs, shape, **attributes)
+
+
+def _unary(kind: str, node: Conversion, **attributes: Any) -> None:
+    node.emit(kind, [node.input(0)], node.input(0).shape, **attributes)
+
+
+def _softmax(node: Conversion) -> None:
+    beta = node.option("Beta")
+    require(0 <= beta < math.inf and node.input(0).shape, "its beta or its input is impossible")
+    _unary("softmax", node, beta=beta)
+
+
+def _leaky_relu(node: Conversion) -> None:
+    require(math.isfinite(node.option("Alpha")), "its alpha is not a number")
+    _unary("leaky_relu", node, alpha=node.option("Alpha"))
+
+
+CONVERTERS: dict[str, Callable[[Conversion], None]] = {
+    "ADD": partial(_broadcast, "add"),
+    "AVERAGE_POOL_2D": partial(_pool, "average_pool2d"),
+    "CONV_2D": _conv,
+    "DEPTHWISE_CONV_2D": _depthwise_conv,
+    "DEQUANTIZE": partial(_unary, "dequantize"),
+    "FULLY_CONNECTED": _fully_connected,
+    "HARD_SWISH": partial(_unary, "hard_swish"),
+    "LEAKY_RELU": _leaky_relu,
+    "LOGISTIC": partial(_unary, "logistic"),
+    "MAXIMUM": partial(_broadcast, "maximum"),
+    "MAX_POOL_2D": partial(_pool, "max_pool2d"),
+    "MEAN": _mean,
+    "MINIMUM": partial(_broadcast, "minimum"),
+    "MUL": partial(_broadcast, "mul"),
+    "PRELU": partial(_broadcast, "prelu"),
+    "QUANTIZE": partial(_unary, "quantize"),
+    "REDUCE_MAX": _reduce_max,
+    "RELU": partial(_unary, "relu", activation=(0.0, math.inf), rescale=True),
+    "RELU6": partial(_unary, "relu", activation=(0.0, 6.0), rescale=False),
+    "RELU_0_TO_1": partial(_unary, "relu", activation=(0.0, 1.0), rescale=True),
+    "RELU_N1_TO_1": partial(_unary, "relu", activation=(-1.0, 1.0), rescale=True),
+    "SOFTMAX": _softmax,
+    "SUB": partial(_broadcast, "sub"),
+    "TANH": partial(_unary, "tanh"),
+    "TRANSPOSE_CONV": _transpose_conv,
+}

@@ -1,0 +1,59 @@
+"""Seeded random TFLite graphs, with scales chosen so that few values saturate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tests.support.random_arithmetic import ARITHMETIC
+from tests.support.random_graph import RandomGraph, random_values
+from tests.support.random_layout import LAYOUT, LAYOUT_EXTRAS
+
+_STEPS = {**ARITHMETIC, **LAYOUT, **LAYOUT_EXTRAS}
+
+ALL_KINDS = tuple(_STEPS)
+#: The operators that most models are made of.
+CORE_KINDS = tuple(
+    kind
+    for kind in (*ARITHMETIC, *LAYOUT)
+    if kind not in ("grouped_conv_2d", "maximum", "minimum", "reduce_max")
+)
+
+
+@dataclass
+class RandomModel:
+    seed: int
+    data: bytes
+    #: The kinds that were drawn, in order. Reshapes and quantizations may lie between them.
+    kinds: list
+    inputs: list
+
+    def cases(self, count=3):
+        rng = np.random.default_rng([self.seed, 1])
+        return [
+            {value.name: random_values(rng, value.shape, value.dtype) for value in self.inputs}
+            for _ in range(count)
+        ]
+
+    def write(self, folder):
+        path = Path(folder) / f"random_{self.seed}.tflite"
+        path.write_bytes(self.data)
+        return path
+
+
+def random_model(seed, dtype="int8", kinds=ALL_KINDS, length=4, input_shape=None, largest=8):
+    """`length` operators drawn from `kinds`. `largest` bounds the sizes that are drawn."""
+    graph = RandomGraph(seed, dtype, largest)
+    if input_shape is None:
+        batch = graph.choice([1, 1, 1, 2, 3])
+        input_shape = (batch, graph.size(), graph.size(), graph.size())
+    value = graph.new_input(input_shape)
+    drawn = [graph.choice(list(kinds)) for _ in range(length)]
+    for kind in drawn:
+        value = _STEPS[kind](graph, value)
+        graph.values.append(value)
+    outputs = [value, *graph.loose_ends]
+    if length > 1 and graph.chance(0.25):
+        outputs.append(graph.choice(graph.values[1:]))
+    data = graph.builder.finish(list(dict.fromkeys(outputs)))
+    return RandomModel(seed, data, drawn, graph.builder.inputs)
