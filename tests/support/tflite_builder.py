@@ -29,7 +29,7 @@ class ModelBuilder:
     """
 
     def __init__(self):
-        from tflite_micro.tensorflow.lite.python import schema_py_generated
+        from tflite_micro.tensorflow.lite.micro.python import schema_py_generated
 
         self.schema = schema_py_generated
         self.graph = self._table("SubGraph", tensors=[], inputs=[], operators=[], name="main")

@@ -67,7 +67,7 @@ def _tflite_micro(data: bytes, cases: Sequence[Case]) -> list[ReferenceResult]:
 def _resized(data: bytes, file: Any, shapes: dict[str, tuple[int, ...]]) -> bytes:
     """tflite-micro cannot resize, so it gets a file that has the chosen shapes throughout."""
     import flatbuffers
-    from tflite_micro.tensorflow.lite.python import schema_py_generated as schema
+    from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
     from microrig.compiler.tflite.importer import convert
 
