@@ -83,7 +83,8 @@ def _attempt(action: str, place: str) -> Iterator[None]:
         if not _given_up("read", place) and not _given_up(action, place):
             marks = os.environ.get(_GIVEN_UP_VARIABLE, "")
             os.environ[_GIVEN_UP_VARIABLE] = f"{marks} {_mark(action, place)}"
-            _warn(f"cannot {action} {place}; going on without that. {error}")
+            cause = str(error).removeprefix(f"{place}: ")
+            _warn(f"cannot {action} {place}, so going on without that. {cause}")
 
 
 def _given_up(action: str, place: str) -> bool:
