@@ -1,0 +1,45 @@
+# Each target sets up what it needs in .venv. PYTHON chooses the interpreter.
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD_INPUTS := setup.cfg setup.py $(shell find crt native -name '*.[ch]' -o -name '*.cpp')
+
+# Relay-era TVM exists only for Python 3.10.
+PYTHON_310 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.10.*/bin/python) python3.10)
+
+.PHONY: demo test lint bench relay-env clean
+
+demo: .venv/has-tvm
+	$(BIN)/python examples/digits/demo.py
+
+test: .venv/has-everything
+	$(BIN)/python -m pytest -n auto --dist loadfile -ra $(PYTEST_FLAGS)
+
+lint: .venv/has-everything
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-everything
+	$(BIN)/python -m benchmarks $(if $(TEMPLATE),--template "$$TEMPLATE") $(BENCH_FLAGS)
+
+relay-env: .venv-relay/ready
+
+clean:
+	rm -rf .venv .venv-relay build dist out server/*.egg-info server/microrig/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-tvm: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[tvm]'
+	touch $@
+
+.venv/has-everything: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[tvm,npu,tpu,lab,cache,test]'
+	touch .venv/has-tvm $@
+
+.venv-relay/ready: $(BUILD_INPUTS)
+	$(PYTHON_310) -m venv .venv-relay
+	.venv-relay/bin/pip install --quiet -e . hhb-tvm==3.2.3 'numpy<2' packaging tflite==2.10.0 tqdm
+	touch $@

@@ -1,0 +1,68 @@
+"""Compares a device's answers with the reference interpreter's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from microrig.compiler.reference import ReferenceResult, compare, reference_name, run_reference
+from microrig.device import Device
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+@dataclass
+class Check:
+    reference: str
+    passed: bool
+    message: str
+    #: The first layer that differs, where the board can show its layers.
+    layer: str | None = None
+
+
+def check_outputs(
+    device: Device, model: Path, cases: Sequence[Arrays], outputs: Sequence[Arrays]
+) -> Check:
+    """Compares every case's outputs, and every layer of the first wrong case or else the first."""
+    reference = reference_name(model)
+    expected = run_reference(model, cases)
+    problems = [_wrong_output(*pair) for pair in zip(outputs, expected, strict=True)]
+    index = next((index for index, problem in enumerate(problems) if problem), 0)
+    layer, layer_problem = _first_wrong_layer(device, cases[index], expected[index])
+    if not problems[index] and layer is None:
+        counted = "The case agrees" if len(cases) == 1 else f"All {len(cases)} cases agree"
+        return Check(reference, True, f"{counted} with {reference}.")
+    wrong = sum(map(bool, problems))
+    message = (
+        f"{wrong} of {len(cases)} cases differ from {reference}. In case {index}, {problems[index]}."
+        if wrong
+        else f"The outputs agree with {reference}, but a layer does not."
+    )
+    if layer is not None:
+        message += f" The first layer that differs is {layer_problem}."
+    return Check(reference, False, message, layer)
+
+
+def _wrong_output(actual: Arrays, expected: ReferenceResult) -> str | None:
+    for name, values in expected.outputs.items():
+        if difference := compare(actual[name], values):
+            return f"output '{name}': {difference}"
+    return None
+
+
+def _first_wrong_layer(
+    device: Device, case: Arrays, expected: ReferenceResult
+) -> tuple[str | None, str | None]:
+    for number, run in enumerate(device.run_layers(case, read_outputs=True)):
+        for tensor in run.layer["outputs"]:
+            source = tensor["source"]
+            if source is None or source not in expected.layers:
+                continue
+            if difference := compare(run.outputs[tensor["name"]], expected.layers[source]):
+                name = run.layer["name"]
+                return name, f"number {number}, {run.layer['operator']} '{name}': {difference}"
+    return None, None

@@ -1,0 +1,110 @@
+"""From whatever the user has (a model, an archive or a project) to a built project."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from microrig.errors import UsageError
+from microrig.platforms.registry import DEFAULT_BOARD, find_board
+from microrig.protocol.handler import SERVER_SCRIPT
+from microrig.workflow import compiling
+from microrig.workflow.project import Project, create_project, open_project
+
+#: Wraps each step, given its title, so that the caller can show progress.
+Progress = Callable[[str], AbstractContextManager[object]]
+
+_MODEL_SUFFIXES = (".tflite", ".onnx")
+_ARCHIVE_SUFFIXES = (".tar", ".tgz", ".gz", ".xz", ".bz2")
+_COMPRESSED_STARTS = (b"\x1f\x8b", b"\xfd7zXZ", b"BZh")
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """What to put where."""
+
+    source: Path
+    board: str | None = None
+    template: Path | None = None
+    #: The compiler's and the project's together.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    records: Path | None = None
+    timeout: float | None = None
+
+
+def source_kind(path: Path) -> Literal["model", "archive", "project"]:
+    if path.is_dir():
+        return "project" if (path / SERVER_SCRIPT).exists() else "archive"
+    if not path.exists():
+        raise UsageError(f"There is no model, archive or project {path}.")
+    if path.suffix.lower() in _MODEL_SUFFIXES:
+        return "model"
+    with open(path, "rb") as file:
+        start = file.read(262)
+    is_archive = start.startswith(_COMPRESSED_STARTS) or start.endswith(b"ustar")
+    return "archive" if is_archive or path.suffix.lower() in _ARCHIVE_SUFFIXES else "model"
+
+
+def build_project(
+    deployment: Deployment, folder: Path, progress: Progress = nullcontext
+) -> Project:
+    """Compiles and generates below `folder` as far as needed, and builds. Close the result."""
+    project = _generate(deployment, folder, progress)
+    try:
+        with progress("Building"):
+            project.build()
+    except BaseException:
+        project.close()
+        raise
+    return project
+
+
+def _generate(deployment: Deployment, folder: Path, progress: Progress) -> Project:
+    source, options = deployment.source, deployment.options
+    kind = source_kind(source)
+    if kind != "model" and (deployment.shapes or deployment.records):
+        raise UsageError(f"{source} is compiled already, so --shape and --records do not apply.")
+    if kind == "project":
+        return _open(deployment)
+    if kind == "model":
+        board = find_board(deployment.board or DEFAULT_BOARD)
+        for_compiler, options = compiling.split_options(board, options)
+        with progress(f"Compiling {source.name}"):
+            source = compiling.compile(
+                source,
+                folder / f"{source.stem}.tar",
+                board=deployment.board,
+                shapes=deployment.shapes,
+                records=deployment.records,
+                options=for_compiler,
+            )
+    with progress("Generating the project"):
+        return create_project(
+            source,
+            folder / "project",
+            board=deployment.board,
+            template=deployment.template,
+            options=options,
+            timeout=deployment.timeout,
+        )
+
+
+def _open(deployment: Deployment) -> Project:
+    source = deployment.source
+    if deployment.template is not None:
+        raise UsageError(f"{source} is generated already, so --template does not apply.")
+    project = open_project(source, options=deployment.options, timeout=deployment.timeout)
+    if deployment.board is not None:
+        with project:
+            own_board = project.report()["board"]
+        if find_board(deployment.board).name != own_board:
+            raise UsageError(
+                f"{source} was generated for {own_board}. For {os.fspath(deployment.board)}, "
+                "run the model or the archive, or create another project."
+            )
+    return project
