@@ -1,0 +1,78 @@
+// libFuzzer target for the Ethos-U simulator: command streams, and the weight streams in them.
+//
+// An input is a 16-bit length, a driver payload of that length, and then region 0. With a length of
+// zero, the rest is one weight stream. ethosu_seeds.py writes real ones to start from.
+#include "ethosu.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+namespace {
+
+constexpr size_t kScratchBytes = 8192;
+constexpr uint64_t kWorkLimit = 1 << 16;
+constexpr int kMostOperations = 64;
+
+void require(bool holds, const char* promise) {
+  if (holds) return;
+  std::fprintf(stderr, "broken promise: %s\n", promise);
+  std::abort();
+}
+
+void fuzz_weights(const std::vector<uint8_t>& stream) {
+  const std::vector<int16_t> weights =
+      ethosu::decode_weights(stream.data(), stream.size(), kWorkLimit);
+  require(weights.size() <= kWorkLimit, "the decoder keeps to its limit");
+  for (int16_t weight : weights) require(std::abs(weight) <= 255, "weights have nine bits");
+}
+
+struct Outcome {
+  std::vector<uint8_t> scratch = std::vector<uint8_t>(kScratchBytes);
+  std::vector<uint8_t> fast_scratch = std::vector<uint8_t>(kScratchBytes);
+  std::string error;
+};
+
+Outcome execute(ethosu::Simulator& simulator) {
+  Outcome outcome;
+  for (size_t i = 0; i < kScratchBytes; ++i) outcome.scratch[i] = uint8_t(i * i / 7);
+  simulator.map(1, outcome.scratch.data(), kScratchBytes);
+  simulator.map(2, outcome.fast_scratch.data(), kScratchBytes);
+  simulator.restart();
+  try {
+    for (int i = 0; i < kMostOperations && simulator.step(); ++i) {
+    }
+  } catch (const ethosu::Error& error) {
+    require(error.offset >= 0 && *error.command, "an error gives its command's offset and name");
+    outcome.error = error.what();
+  }
+  return outcome;
+}
+
+void fuzz_commands(const std::vector<uint8_t>& payload, const std::vector<uint8_t>& constants) {
+  ethosu::Simulator simulator(payload.data(), payload.size());
+  simulator.limit_work(kWorkLimit);
+  std::vector<uint8_t> read_only = constants;
+  simulator.map_read_only(0, read_only.data(), read_only.size());
+  const Outcome first = execute(simulator), second = execute(simulator);
+  require(read_only == constants, "read-only memory stays as it is");
+  require(first.error == second.error && first.scratch == second.scratch &&
+              first.fast_scratch == second.fast_scratch,
+          "a second run, with weights from the cache, gives the same result");
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size < 2) return 0;
+  const size_t length = std::min<size_t>(data[0] | data[1] << 8, size - 2);
+  // Each part gets an allocation of its exact size, so that the sanitizer sees any overrun.
+  const std::vector<uint8_t> payload(data + 2, data + 2 + length),
+      rest(data + 2 + length, data + size);
+  try {
+    length ? fuzz_commands(payload, rest) : fuzz_weights(rest);
+  } catch (const ethosu::Error&) {
+    // A refusal is the right answer to most inputs.
+  }
+  return 0;
+}

@@ -1,0 +1,46 @@
+"""Writes real command and weight streams for ethosu.cpp: python -m fuzz.ethosu_seeds FOLDER"""
+
+import itertools
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import vela
+from tests.support.random_models import ALL_KINDS, random_model
+
+ACCELERATORS = ("ethos-u55-32", "ethos-u55-128", "ethos-u65-512")
+
+
+def command_streams(kinds=ALL_KINDS):
+    settings = itertools.cycle(itertools.product(ACCELERATORS, vela.CORES))
+    for seed, (kind, dtype) in enumerate(itertools.product(kinds, ("int8", "int16", "uint8"))):
+        model = random_model(seed, dtype, [kind], length=1, input_shape=(1, 4, 4, 4), largest=4)
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                path = vela.compile_raw(model.data, folder, *next(settings))
+            except vela.NotCompiledError:
+                continue
+            with np.load(path) as raw:
+                payload = raw["cmd_data"].tobytes()
+                yield len(payload).to_bytes(2, "little") + payload + raw["weight_data"].tobytes()
+
+
+def weight_streams():
+    from ethosu import mlw_codec
+
+    rng = np.random.default_rng(0)
+    for spread, density in itertools.product((1, 4, 30, 255), (0.05, 0.3, 1)):
+        weights = rng.normal(0, spread, 300).clip(-255, 255) * (rng.random(300) < density)
+        yield bytes(2) + mlw_codec.encode(weights.astype(int).tolist())
+
+
+def write_seeds(folder, kinds=ALL_KINDS):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, seed in enumerate(itertools.chain(command_streams(kinds), weight_streams())):
+        (folder / f"seed-{index}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    write_seeds(Path(sys.argv[1]))
