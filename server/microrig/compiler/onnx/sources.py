@@ -1,0 +1,54 @@
+"""`Tensor.source` for ONNX: a value's name, and how the tensor that holds it differs from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_PATTERN = re.compile(r"(.*?)(?: with axes (\d+(?:,\d+)*))?( as int8)?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    order: Sequence[int] = ()
+    #: The value is uint8, and the tensor holds it less 128.
+    as_int8: bool = False
+
+    @classmethod
+    def parse(cls, text: str, names: Container[str]) -> Source:
+        match = _PATTERN.fullmatch(text)
+        if text in names or match is None:
+            return cls(text)
+        name, axes, as_int8 = match.groups()
+        return cls(name, tuple(map(int, axes.split(","))) if axes else (), bool(as_int8))
+
+    def __str__(self) -> str:
+        moved = list(self.order) != sorted(self.order)
+        axes = f" with axes {','.join(map(str, self.order))}" if moved else ""
+        return self.name + axes + (" as int8" if self.as_int8 else "")
+
+    def as_held(self, value: NDArray[Any]) -> NDArray[Any]:
+        value = value.transpose(self.order) if self.order else value
+        return (value.astype(np.int16) - 128).astype(np.int8) if self.as_int8 else value
+
+
+class LayerValues(dict[int | str, NDArray[Any]]):
+    """onnxruntime's values by name, which can be looked up by any source as well."""
+
+    def __missing__(self, text: str) -> NDArray[Any]:
+        source = Source.parse(text, self.keys())
+        if source.name not in self.keys():
+            raise KeyError(text)
+        return source.as_held(self[source.name])
+
+    def __contains__(self, text: object) -> bool:
+        return isinstance(text, str) and Source.parse(text, self.keys()).name in self.keys()
+
+    def get(self, text: Any, default: Any = None) -> Any:
+        return self[text] if text in self else default  # noqa: SIM401

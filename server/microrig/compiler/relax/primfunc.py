@@ -1,0 +1,58 @@
+"""What a TIR function takes and gives, and whether it can run with nothing around it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tvm
+import tvm_ffi
+
+from microrig.compiler.graph import Tensor
+from microrig.compiler.relax.faults import Unsupported
+
+_CALLS_OUT = ("call_packed", "call_cpacked", "call_extern", "call_llvm")
+
+
+def is_buffer(parameter: Any) -> bool:
+    return isinstance(parameter.ty, tvm.tirx.BufferType)
+
+
+def check_self_contained(function: Any, tensors: Sequence[Tensor]) -> None:
+    if len(function.params) != len(tensors) or not all(map(is_buffer, function.params)):
+        raise Unsupported("its TIR function takes something other than its tensors")
+    if not all(isinstance(size, tvm.tirx.IntImm) for p in function.params for size in p.shape):
+        raise Unsupported("its TIR function has a symbolic shape")
+    calls: list[Any] = []
+    tvm_ffi.structural_walk(function.body, (tvm.ir.Call, calls.append))
+    for call in calls:
+        if not isinstance(call.op, tvm.ir.Op) or any(word in call.op.name for word in _CALLS_OUT):
+            raise Unsupported("its TIR calls another function, which the device does not have")
+
+
+def split_parameters(function: Any) -> tuple[list[Any], list[Any]]:
+    """The buffers that the function only reads, and those that it writes."""
+    accesses: list[Any] = []
+    # Children come first, so a store is seen after the loads of the value that it stores.
+    tvm_ffi.structural_walk(
+        function.body, ((tvm.ir.TensorLoad, tvm.tirx.BufferStore), accesses.append)
+    )
+    inputs, outputs = [], []
+    for parameter in function.params:
+        stores = [
+            isinstance(access, tvm.tirx.BufferStore)
+            for access in accesses
+            if _buffer_of(access).same_as(parameter)
+        ]
+        if any(stores) and not stores[0]:
+            raise Unsupported(
+                f"it updates '{parameter.name}' in place; give the result a buffer of its own"
+            )
+        (outputs if any(stores) else inputs).append(parameter)
+    if not outputs:
+        raise Unsupported("it writes to none of its buffers")
+    return inputs, outputs
+
+
+def _buffer_of(access: Any) -> Any:
+    return access.buffer if isinstance(access, tvm.tirx.BufferStore) else access.source
