@@ -198,7 +198,7 @@ class PlatformHandler(ExtendedHandler):
         defaults = {**saved, **self._defaults}
         options = [
             option._replace(default=defaults.get(option.name, option.default))
-            for option in self._declared_options()
+            for option in self.declared_options()
         ]
         # TVM 0.18's own templates give "" for a template.
         path = "" if self.is_template else os.path.join(self._directory, marker.ARCHIVE_FILE)
@@ -224,7 +224,7 @@ class PlatformHandler(ExtendedHandler):
             generate.add_archive(archive, staging)
             self.populate(staging, archive, options)
             write_config(staging, self.make_variables(staging, archive, options))
-            defaults = resolve_options(self._declared_options(), {})
+            defaults = resolve_options(self.declared_options(), {})
             chosen = {name: value for name, value in options.items() if value != defaults[name]}
             marker.write_marker(staging, self.name, chosen)
 
@@ -258,7 +258,8 @@ class PlatformHandler(ExtendedHandler):
             methods["microrig.link_failure"] = (lambda: self._open_tunnel().raise_failure(), {})
         return methods
 
-    def _declared_options(self) -> list[ProjectOption]:
+    def declared_options(self) -> list[ProjectOption]:
+        """The shared options and the platform's own, which replace any of the same name."""
         return list({option.name: option for option in (*COMMON_OPTIONS, *self.options)}.values())
 
     def _open_tunnel(self) -> Tunnel:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from microrig.errors import ArchiveError
 from microrig.project import signature
+from microrig.project.code_traits import CodeTrait, find_traits
 from microrig.project.manifest import MANIFEST_KEY, MANIFEST_VERSION, Manifest
 from microrig.project.members import Member, walk_members
 from microrig.project.signature import TensorInfo, byte_count
@@ -52,6 +53,7 @@ class ArchiveInfo(NamedTuple):
     #: The size of every file, by its normalised name.
     members: Mapping[str, int]
     metadata: Mapping[str, Any]
+    traits: frozenset[CodeTrait] = frozenset()
 
     def read(self, name: str) -> bytes:
         """The contents of one member."""
@@ -77,12 +79,13 @@ class ArchiveInfo(NamedTuple):
 
 
 def read_archive(path: str | os.PathLike[str]) -> ArchiveInfo:
-    """Reads a tar file (plain, gzip, xz or bzip2) or an unpacked folder, and checks every member."""
+    """Reads a tar file (plain, gzip, xz or bzip2) or a folder, and checks every member."""
     path = Path(path)
     if path.is_dir() and not (path / "metadata.json").exists():
         raise _not_an_archive(path)
     sizes: dict[str, int] = {}
     texts: dict[str, bytes] = {}
+    traits: set[CodeTrait] = set()
     room = _MAX_DESCRIPTION_BYTES
     for member in walk_members(path):
         if member.name in sizes:
@@ -91,10 +94,12 @@ def read_archive(path: str | os.PathLike[str]) -> ArchiveInfo:
         if (text := _description(path, member, room)) is not None:
             texts[member.name] = text
             room -= len(text)
+        if member.name.startswith("codegen/host/"):
+            traits |= find_traits(member.chunks if text is None else [text])
     if "metadata.json" not in texts:
         raise _not_an_archive(path)
     try:
-        return _interpret(path, sizes, texts)
+        return _interpret(path, sizes, texts, frozenset(traits))
     except (
         ValueError,
         LookupError,
@@ -126,7 +131,9 @@ def _description(path: Path, member: Member, room: int) -> bytes | None:
     return b"".join(member.chunks) if whole else next(member.chunks, b"")
 
 
-def _interpret(path: Path, sizes: dict[str, int], texts: dict[str, bytes]) -> ArchiveInfo:
+def _interpret(
+    path: Path, sizes: dict[str, int], texts: dict[str, bytes], traits: frozenset[CodeTrait]
+) -> ArchiveInfo:
     metadata = json.loads(texts["metadata.json"])
     version = byte_count(metadata["version"])
     if version not in VERSIONS:
@@ -157,6 +164,7 @@ def _interpret(path: Path, sizes: dict[str, int], texts: dict[str, bytes]) -> Ar
         functions={},
         members=sizes,
         metadata=metadata,
+        traits=traits,
     )
     if info.executor not in ("aot", "graph", None):
         raise ValueError(f"unknown executor {info.executor!r}")

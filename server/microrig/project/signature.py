@@ -89,7 +89,9 @@ def aot_signature(main: Mapping[str, Any], relay: str, header: str) -> Signature
     ]
     inputs = tuple(_merge(name, by_c_name.get(name), in_relay.get(name)) for name in order)
     return inputs, _name_outputs(
-        results, _listed(main, "outputs"), header_fields(header, "outputs")
+        results,
+        _listed(main, "outputs"),
+        header_fields(header, "outputs") or _relay_output_names(relay),
     )
 
 
@@ -148,6 +150,11 @@ def _relay_signature(relay: str) -> tuple[list[TensorInfo], list[TensorInfo]]:
     ]
     results = re.findall(_RELAY_TYPE, result) if arrow else []
     return parameters, [_relay_tensor("", *match) for match in results]
+
+
+def _relay_output_names(relay: str) -> list[str]:
+    match = re.search(r"output_tensor_names=\[([^\]\n]{0,65536})\]", relay)
+    return [c_name(name) for name in re.findall(r'"([^"]*)"', match[1])] if match else []
 
 
 def _relay_tensor(name: str, extents: str, dtype: str, scalar_dtype: str) -> TensorInfo:

@@ -88,11 +88,7 @@ def resolve_options(
     options = {option.name: option for option in declared}
     resolved = {name: value for name, value in given.items() if name not in options}
     if strict and resolved:
-        name = next(iter(resolved))
-        raise UsageError(
-            f"There is no option '{name}'.{suggestion(name, options)} "
-            f"The options are: {', '.join(sorted(options)) or 'none'}."
-        )
+        raise _unknown_option(next(iter(resolved)), options)
     for name, option in options.items():
         value = given.get(name)
         if value is None:
@@ -104,6 +100,28 @@ def resolve_options(
         if strict and resolved[name] is None and method in (option.required or ()):
             raise UsageError(f"The option '{name}' is required. Give it with -O {name}=VALUE.")
     return resolved
+
+
+def options_for_foreign_server(
+    declared: Iterable[ProjectOption], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Every option, as TVM sends them. Such a server checks nothing, so this does."""
+    options = {option.name: option for option in declared}
+    prepared = {name: option.default for name, option in options.items()}
+    for name, value in given.items():
+        if name not in options:
+            raise _unknown_option(name, options)
+        is_text = isinstance(value, str) and options[name].type in _EXPECTED
+        if value is not None:
+            prepared[name] = convert_option(options[name], value) if is_text else value
+    return prepared
+
+
+def _unknown_option(name: str, known: Mapping[str, ProjectOption]) -> UsageError:
+    return UsageError(
+        f"There is no option '{name:.100}'.{suggestion(name[:100], known)} "
+        f"The options are: {', '.join(sorted(known)) or 'none'}."
+    )
 
 
 def convert_option(option: ProjectOption, value: Any) -> Any:
@@ -118,7 +136,7 @@ def convert_option(option: ProjectOption, value: Any) -> Any:
     if option.choices and converted not in option.choices:
         choices = [str(choice) for choice in option.choices]
         raise UsageError(
-            f"The option '{option.name}' cannot be {value!r}.{suggestion(str(value), choices)} "
+            f"The option '{option.name}' cannot be {value!r}.{suggestion(str(value)[:100], choices)} "
             f"Choose from: {', '.join(choices)}."
         )
     return converted

@@ -1,0 +1,211 @@
+"""The base of platforms whose firmware is C: the device runtime, a model and a port."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from microrig.errors import BuildError, UsageError
+from microrig.platforms.base import BUILD_METHODS, PlatformHandler
+from microrig.protocol.options import ProjectOption
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from pathlib import Path
+    from typing import Any
+
+    from microrig.platforms.base import MakeVariables
+    from microrig.project.archive import ArchiveInfo
+    from microrig.protocol.handler import Options
+
+_FIRMWARE_OPTIONS = (
+    ProjectOption(
+        "compiler",
+        type="str",
+        optional=BUILD_METHODS,
+        help="The C compiler's command. The default is the board's usual one.",
+    ),
+    ProjectOption(
+        "cflags", type="str", optional=BUILD_METHODS, help="More flags for compiling and linking."
+    ),
+    ProjectOption("ldflags", type="str", optional=BUILD_METHODS, help="More flags for linking."),
+    ProjectOption(
+        "warning_as_error",
+        type="bool",
+        default=False,
+        optional=BUILD_METHODS,
+        help="Fail the build on a compiler warning.",
+    ),
+    ProjectOption(
+        "workspace_size_bytes",
+        type="int",
+        optional=BUILD_METHODS,
+        help="The heap for tensors and executors. The default is sized from the archive.",
+    ),
+)
+
+_MAX_WORKSPACE_BYTES = 1 << 40
+# Flags that bring in files which no cache key covers.
+_OUTSIDE_FLAGS = (
+    *("-I", "-i", "-L", "-l", "-T", "-B", "@", "-specs", "--specs", "--sysroot"),
+    *("-fplugin", "-fprofile", "--coverage"),
+)
+
+
+class FirmwareHandler(PlatformHandler):
+    """Adds the runtime, the glue, compiler options, cached builds and sizes to PlatformHandler.
+
+    The template's Makefile includes config.mk, sets what template_project/common/firmware.mk
+    lists, and includes that file.
+    """
+
+    #: A sentence that says how to install the default compiler.
+    compiler_hint = "Install a C compiler, or name one with -O compiler=COMMAND."
+    #: The project's folders that the runtime library is built from. They enter its cache key.
+    library_inputs: Sequence[str] = ("crt", "src")
+
+    # Hooks
+
+    def default_compiler(self, options: Options) -> str:
+        return os.environ.get("CC") or "cc"
+
+    def default_workspace_bytes(self, archive: ArchiveInfo) -> int:
+        from microrig.project.footprint import workspace_needed
+
+        return workspace_needed(archive)
+
+    def toolchain_identity(self, variables: MakeVariables, options: Options) -> list[str]:
+        """Checks that the compilers are there, and returns what tells them from others."""
+        from microrig.project.cache import program_identity
+        from microrig.transport.process import find_program
+
+        compiler = self._compiler(options)
+        find_program(compiler[0], self.compiler_hint)
+        return [program_identity(compiler)]
+
+    def machine_identity(self, options: Options) -> str:
+        """Whatever shapes the model's code beyond the project's files and the toolchain."""
+        return ""
+
+    def check_archive(self, archive: ArchiveInfo, options: Options) -> None:
+        from microrig.project.suitability import check_buildable
+
+        super().check_archive(archive, options)
+        check_buildable(archive)
+
+    def populate(self, project_dir: Path, archive: ArchiveInfo, options: Options) -> None:
+        from microrig.project.generate import MODEL_DIR, copy_sources
+        from microrig.resources import CRT_DIR, TEMPLATES_DIR
+
+        (project_dir / "crt").mkdir(exist_ok=True)
+        for part in ("include", "src"):
+            copy_sources(CRT_DIR / part, project_dir / "crt" / part)
+        copy_sources(TEMPLATES_DIR / "common", project_dir)
+        if archive.interface == "c":
+            from microrig.project.glue import GLUE_SUFFIX, c_interface_glue
+
+            sources = project_dir / MODEL_DIR / "codegen/host/src"
+            sources.mkdir(exist_ok=True)
+            (sources / f"glue{GLUE_SUFFIX}").write_text(c_interface_glue(archive))
+
+    def make_variables(
+        self, project_dir: Path, archive: ArchiveInfo, options: Options
+    ) -> MakeVariables:
+        from microrig.project.make import split_flags
+
+        return {
+            "CC": self._compiler(options),
+            "USER_CFLAGS": split_flags("cflags", options["cflags"]),
+            "LDFLAGS_USER": split_flags("ldflags", options["ldflags"]),
+            "WARNINGS_AS_ERRORS": int(options["warning_as_error"]),
+            "MODEL_FROM_OLD_TVM": int(archive.manifest is None),
+            "FIRMWARE_WORKSPACE_BYTES": self.workspace_bytes(archive, options),
+        }
+
+    def build(self, options: Options) -> None:
+        from microrig.project.firmware_build import FirmwareBuild
+        from microrig.project.make import build_lock
+
+        self.require_project()
+        with build_lock(self.directory, options["build_timeout_sec"] or None):
+            variables = self.configure(options)
+            outcome = FirmwareBuild(
+                self.directory,
+                variables,
+                self.toolchain_identity(variables, options),
+                self.machine_identity(options),
+                self.library_inputs,
+            ).run(
+                self.archive,
+                lambda *arguments: self.make(options, *arguments),
+                cacheable=not _names_outside_files(options),
+            )
+        if options["verbose"]:
+            print(outcome, file=sys.stderr)
+
+    def flash(self, options: Options) -> None:
+        """Checks that there is firmware. That is all for a platform that runs it in place."""
+        _ = self.firmware
+
+    def report(self, options: Options) -> dict[str, Any]:
+        from microrig.project.cache import file_digest
+        from microrig.project.firmware_build import FIRMWARE_FILE, read_record
+
+        report = super().report(options)
+        if record := read_record(self.directory):
+            report.update(record["footprint"], firmware_sha256=record["firmware_sha256"])
+        elif (self.directory / FIRMWARE_FILE).exists():
+            report["firmware_sha256"] = file_digest(self.directory / FIRMWARE_FILE)
+        return report
+
+    # For use in hooks
+
+    @property
+    def firmware(self) -> Path:
+        """The built program."""
+        self.require_project()
+        path = self.directory / "build" / "firmware"
+        if not path.exists():
+            raise BuildError(
+                f"The project is not built. Build it first, with: microrig build {self.directory}"
+            )
+        return path
+
+    def workspace_bytes(self, archive: ArchiveInfo, options: Options) -> int:
+        """The option's value once it is checked, or the default."""
+        from microrig.project.footprint import workspace_floor, workspace_needed
+
+        chosen: int | None = options["workspace_size_bytes"]
+        if chosen is None:
+            return self.default_workspace_bytes(archive)
+        if not 0 <= chosen <= _MAX_WORKSPACE_BYTES:
+            raise UsageError(f"The option 'workspace_size_bytes' cannot be {chosen}.")
+        if chosen < workspace_floor(archive):
+            raise UsageError(
+                f"The workspace is too small: workspace_size_bytes is {chosen}, and this model "
+                f"needs about {workspace_needed(archive)} bytes. Raise the option, or leave it out."
+            )
+        return chosen
+
+    def declared_options(self) -> list[ProjectOption]:
+        own = {option.name: option for option in super().declared_options()}
+        return [*own.values(), *(each for each in _FIRMWARE_OPTIONS if each.name not in own)]
+
+    def _compiler(self, options: Options) -> list[str]:
+        from microrig.project.make import split_flags
+
+        words = split_flags("compiler", options["compiler"])
+        return words or split_flags("compiler", self.default_compiler(options))
+
+
+def _names_outside_files(options: Options) -> bool:
+    from microrig.project.make import split_flags
+
+    words = [word for name in ("cflags", "ldflags") for word in split_flags(name, options[name])]
+    return any(
+        word.startswith(_OUTSIDE_FLAGS)
+        or not word.startswith("-")
+        or (os.sep in word and not word.startswith("-D"))
+        for word in words
+    )

@@ -1,0 +1,76 @@
+"""For authors of handlers: the names of `tvm.micro.project_api.server`, and `serve_platform`."""
+
+from __future__ import annotations
+
+import os
+
+from microrig.protocol.errors import (
+    ErrorCode,
+    IoTimeoutError,
+    JSONRPCError,
+    ServerError,
+    TransportClosedError,
+    UnsupportedTVMVersionError,
+)
+from microrig.protocol.handler import ProjectAPIHandler, ServerInfo, TransportTimeouts
+from microrig.protocol.options import ProjectOption, default_project_options
+from microrig.protocol.serve import main
+
+__all__ = [
+    "ErrorCode",
+    "IoTimeoutError",
+    "JSONRPCError",
+    "ProjectAPIHandler",
+    "ProjectOption",
+    "ServerError",
+    "ServerInfo",
+    "TransportClosedError",
+    "TransportTimeouts",
+    "UnsupportedTVMVersionError",
+    "default_project_options",
+    "main",
+    "read_with_timeout",
+    "serve_platform",
+    "write_with_timeout",
+]
+
+
+def serve_platform(name: str, script: str) -> None:
+    """All of a template's microtvm_api_server.py: `serve_platform("host", __file__)`."""
+    from microrig.errors import MicrorigError
+    from microrig.platforms.registry import find_platform
+
+    try:
+        platform = find_platform(name)
+    except MicrorigError as error:
+        raise SystemExit(f"Error: {error}") from None
+    main(platform.handler(os.path.dirname(os.path.abspath(script))))
+
+
+def read_with_timeout(fd: int, n: int, timeout_sec: float | None) -> bytes:
+    """Reads 1 to `n` bytes. At the end of the stream, closes `fd` and raises."""
+    from microrig.transport.pipe import read_some
+
+    try:
+        return read_some(fd, n, timeout_sec)
+    except TransportClosedError:
+        _close_quietly(fd)
+        raise
+
+
+def write_with_timeout(fd: int, data: bytes, timeout_sec: float | None) -> int:
+    """Writes to a nonblocking `fd`, and returns the count. Only writing nothing is a timeout."""
+    from microrig.transport.deadline import Deadline
+    from microrig.transport.pipe import write_until
+
+    written = write_until(fd, data, Deadline(timeout_sec))
+    if data and not written:
+        raise IoTimeoutError(f"Nothing could be written in {timeout_sec:g} s.")
+    return written
+
+
+def _close_quietly(fd: int) -> None:
+    from contextlib import suppress
+
+    with suppress(OSError):
+        os.close(fd)

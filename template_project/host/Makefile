@@ -1,0 +1,17 @@
+# `make` builds build/firmware, which speaks the microTVM device protocol on stdin and stdout.
+include config.mk
+
+ifeq ($(MODEL_NATIVE),1)
+NATIVE_FLAGS := $(shell $(CC) -march=native -E -x c /dev/null >/dev/null 2>&1 && echo -march=native)
+endif
+ifeq ($(DEBUG_INFO),1)
+ARCH_FLAGS = -gdwarf-4
+endif
+
+RUNTIME_CFLAGS = -O2
+MODEL_CFLAGS = -O3 $(NATIVE_FLAGS)
+LIBRARY_SOURCES = src/main.c
+FIRMWARE_SOURCES = src/workspace.c
+LDLIBS = -lm
+
+include firmware.mk
