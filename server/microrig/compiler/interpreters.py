@@ -14,13 +14,15 @@ from microrig.compiler.reference import Case, ReferenceResult, reference_name
 from microrig.errors import MicrorigError, MissingDependencyError, missing_extra
 
 
-def interpret(model: Path | bytes, cases: Sequence[Case]) -> list[ReferenceResult]:
+def interpret(
+    model: Path | bytes, cases: Sequence[Case], sources: Sequence[int | str] | None
+) -> list[ReferenceResult]:
     try:
         if isinstance(model, bytes):
             return _tflite_micro(model, cases)
         if reference_name(model) == "tflite-micro":
             return _tflite_micro(Path(model).read_bytes(), cases)
-        return _onnxruntime(Path(model), cases)
+        return _onnxruntime(Path(model), cases, sources)
     except ModuleNotFoundError as error:
         if error.name == "tflite_micro":
             raise MissingDependencyError(
@@ -36,7 +38,7 @@ def _tflite_micro(data: bytes, cases: Sequence[Case]) -> list[ReferenceResult]:
     from microrig.compiler.tflite.reader import read_model
 
     file = read_model(data)
-    shapes = {name: np.shape(value) for case in cases[:1] for name, value in case.items()}
+    shapes = _shapes(cases)
     if any(shapes.get(tensor.name, tensor.shape) != tensor.shape for tensor in file.inputs):
         data = _resized(data, file, shapes)
     computed = [tensor for node in file.nodes for tensor in node.outputs]
@@ -80,30 +82,33 @@ def _resized(data: bytes, file: Any, shapes: dict[str, tuple[int, ...]]) -> byte
     return bytes(builder.Output())
 
 
-def _onnxruntime(path: Path, cases: Sequence[Case]) -> list[ReferenceResult]:
-    import onnx
-    import onnxruntime
+def _onnxruntime(
+    path: Path, cases: Sequence[Case], sources: Sequence[int | str] | None
+) -> list[ReferenceResult]:
+    from microrig.compiler.onnx.files import load_model
+    from microrig.compiler.onnx.reference import OnnxReference
 
-    model = onnx.load(path, format="protobuf")
-    outputs = [output.name for output in model.graph.output]
-    inner = [
-        name for node in model.graph.node for name in node.output if name not in ("", *outputs)
-    ]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
-    options = onnxruntime.SessionOptions()
-    # Unoptimized, it computes what the file says, and the same on every CPU.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    if sources is None:
+        from microrig.compiler.onnx.importer import import_onnx
+
+        operators = import_onnx(path, _shapes(cases)).operators
+        sources = [t.source for op in operators for t in op.outputs if t.source is not None]
+    names = [output.name for output in load_model(path).graph.output]
+    reference = OnnxReference(path, map(str, sources))
     results = []
     for case in cases:
-        values = session.run(outputs + inner, dict(case))
-        layers: dict[int | str, Any] = dict(zip(outputs + inner, values, strict=True))
-        results.append(ReferenceResult({name: layers[name] for name in outputs}, layers))
+        values = reference.run(case)
+        outputs = {name: values[name] for name in names}
+        results.append(
+            ReferenceResult(
+                outputs, {source: values[str(source)] for source in sources if source in values}
+            )
+        )
     return results
+
+
+def _shapes(cases: Sequence[Case]) -> dict[str, tuple[int, ...]]:
+    return {name: np.shape(value) for case in cases[:1] for name, value in case.items()}
 
 
 def _main(question: str, answer: str) -> None:

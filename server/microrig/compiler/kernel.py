@@ -25,3 +25,7 @@ class Kernel:
     #: Lets the first output overlap the first computed input when nothing reads that input later.
     #: The output must then start at least this many bytes below it; 0 allows the same address.
     output_lead_bytes: int | None = None
+    #: Asks for more than the usual alignment of its tensors, scratch and constants.
+    alignment: int = 4
+    #: It returns an int32_t instead. Anything but 0 ends the inference and goes to the caller.
+    returns_status: bool = False

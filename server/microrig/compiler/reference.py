@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from microrig.errors import CompileError, MicrorigError
+from microrig.transport.process import describe_status, run_program
 
 #: Floats agree when they differ by at most this much of the tensor's largest magnitude, or of 1.
 FLOAT_TOLERANCE = 1e-4
@@ -37,26 +37,32 @@ def reference_name(model: Path | bytes) -> str:
 
 
 def run_reference(
-    model: Path | bytes, cases: Sequence[Case], *, timeout: float = 600, isolated: bool = True
+    model: Path | bytes,
+    cases: Sequence[Case],
+    *,
+    sources: Sequence[int | str] | None = None,
+    timeout: float = 600,
+    isolated: bool = True,
 ) -> list[ReferenceResult]:
     """One result for each case. Bytes are a TFLite file.
 
+    Naming the `sources` of the layers that are wanted saves importing an ONNX model again.
     An interpreter may abort on a model that it dislikes, so by default it gets its own process.
     """
     if not isolated:
         from microrig.compiler.interpreters import interpret
 
-        return interpret(model, cases)
+        return interpret(model, cases, sources)
     name = reference_name(model)
     with tempfile.TemporaryDirectory(prefix="microrig-reference-") as folder:
         question, answer = Path(folder, "question"), Path(folder, "answer")
-        question.write_bytes(pickle.dumps((model, [dict(case) for case in cases])))
+        question.write_bytes(pickle.dumps((model, [dict(case) for case in cases], sources)))
         command = [sys.executable, "-m", "microrig.compiler.interpreters", question, answer]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
-        if done.returncode != 0:
+        status, output = run_program(command, timeout_sec=timeout, error=CompileError, check=False)
+        if status != 0:
             raise CompileError(
-                f"The reference interpreter, {name}, cannot run this model. "
-                f"Run without --check. It said:\n{done.stderr[-2000:]}"
+                f"The reference interpreter, {name}, cannot run this model, so run it without "
+                f"--check. The interpreter {describe_status(status)}:\n{output[-2000:].strip()}"
             )
         results: list[ReferenceResult] | MicrorigError = pickle.loads(answer.read_bytes())
     if isinstance(results, MicrorigError):

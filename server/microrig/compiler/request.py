@@ -12,6 +12,13 @@ from microrig.errors import UsageError
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LONGEST_NAME = 64
+#: NAME.h would hide a header of the C library, or NAME_run would clash with the runtime.
+_TAKEN_NAMES = re.compile(
+    r"alloca|assert|complex|ctype|endian|errno|fcntl|features|fenv|float|inttypes|limits|locale"
+    r"|malloc|math|memory|microrig|newlib|poll|pthread|sched|setjmp|signal|std[a-z]+|strings?"
+    r"|termios|time|unistd|wchar",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,14 @@ def model_name(model: object, requested: str | None = None) -> str:
                 f"The model name {requested!r} cannot start C names. Use a letter followed by "
                 f"letters, digits and underscores, {_LONGEST_NAME} characters at most."
             )
+        if _TAKEN_NAMES.fullmatch(requested):
+            raise UsageError(
+                f"The model name {requested!r} is taken by the C library or the runtime. "
+                f"Choose another, such as '{requested}_model'."
+            )
         return requested
     stem = Path(model).stem if isinstance(model, (str, Path)) else ""
     name = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_")
-    if not name[:1].isalpha():
+    if not name[:1].isalpha() or _TAKEN_NAMES.fullmatch(name):
         name = f"model_{name}".rstrip("_")
     return name[:_LONGEST_NAME]

@@ -23,6 +23,10 @@ _FIXED_OUTPUTS = {
 }
 
 
+class UnsupportedError(Exception):
+    """The operator is valid, and the compiler has no form for it."""
+
+
 def refusal(model: str, faults: Iterable[tuple[str, int, str]]) -> CompileError:
     """One error for all of (operator's name, its position in the model, the reason)."""
     groups: dict[tuple[str, str], list[str]] = {}

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from microrig.compiler.graph import Tensor
+from microrig.compiler.support import UnsupportedError
 from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
 from microrig.compiler.tflite.layout import slice_along
-from microrig.compiler.tflite.reader import DamagedError, UnsupportedError
+from microrig.compiler.tflite.reader import DamagedError
 
 _SAME, _VALID = 0, 1
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from microrig.compiler.folding import fold
 from microrig.compiler.graph import Operator, Tensor
-from microrig.compiler.tflite.reader import DamagedError, Node, UnsupportedError
+from microrig.compiler.support import UnsupportedError
+from microrig.compiler.tflite.reader import DamagedError, Node
 
 UNBOUNDED = (-math.inf, math.inf)
 _ACTIVATIONS = {0: UNBOUNDED, 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}

@@ -6,14 +6,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from microrig.compiler.graph import Graph, Operator, Tensor
-from microrig.compiler.support import LARGEST_TENSOR_BYTES, refusal, unsupported_reason
+from microrig.compiler.support import (
+    LARGEST_TENSOR_BYTES,
+    UnsupportedError,
+    refusal,
+    unsupported_reason,
+)
 from microrig.compiler.tflite import arithmetic, layout
 from microrig.compiler.tflite.conversion import Conversion, require
 from microrig.compiler.tflite.reader import (
     DamagedError,
     ModelFile,
     Node,
-    UnsupportedError,
     read_model,
 )
 from microrig.errors import CompileError, UsageError, suggestion

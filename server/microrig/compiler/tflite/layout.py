@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from microrig.compiler.graph import Tensor
+from microrig.compiler.support import UnsupportedError
 from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
-from microrig.compiler.tflite.reader import UnsupportedError
 
 _LONGEST_AXIS = 2**20
 

@@ -27,10 +27,6 @@ class DamagedError(Exception):
     """The file contradicts itself or the schema."""
 
 
-class UnsupportedError(Exception):
-    """The operator is valid, and the compiler has no form for it."""
-
-
 def names_of(enumeration: type) -> dict[int, str]:
     return {code: name for name, code in vars(enumeration).items() if not name.startswith("_")}
 

@@ -1,0 +1,93 @@
+"""Operators that copy stored values to other positions."""
+
+from __future__ import annotations
+
+import math
+from itertools import accumulate
+
+import numpy as np
+from tvm import te, tirx
+
+from microrig.compiler.c.lowering.operands import Expression, Operands, choose, compute
+
+
+def _copy(operands: Operands) -> Expression:
+    shape = [math.prod(operands.output.shape)]
+    source = operands.input(0, "values", shape)
+    return compute(shape, lambda index: source[index])
+
+
+def _transpose(operands: Operands) -> Expression:
+    source, order = operands.input(0, "values"), list(operands.attributes["permutation"])
+    return compute(
+        operands.output.shape,
+        lambda *at: source[tuple(at[order.index(axis)] for axis in range(len(order)))],
+    )
+
+
+def _strided_slice(operands: Operands) -> Expression:
+    source, attributes = operands.input(0, "values"), operands.attributes
+    starts, steps = attributes["begin"], attributes["steps"]
+    if min(steps, default=1) > 0:
+        operands.output_lead_bytes = 0
+    return compute(
+        attributes["sizes"],
+        lambda *at: source[tuple(starts[axis] + steps[axis] * i for axis, i in enumerate(at))],
+    )
+
+
+def _around(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _take(operands: Operands) -> Expression:
+    outer, size, inner = _around(operands.tensor(0).shape, operands.attributes["axis"])
+    source = operands.input(0, "values", (outer, size, inner))
+    indices = np.array(operands.attributes["indices"], np.min_scalar_type(-size))
+    table = operands.table("indices", indices)
+    return compute(
+        (outer, len(indices), inner), lambda i, j, k: source[i, table[j].astype("int32"), k]
+    )
+
+
+def _pad(operands: Operands) -> Expression:
+    source, widths = operands.input(0, "values"), operands.attributes["widths"]
+    dtype, sizes = operands.output.dtype, operands.tensor(0).shape
+    filler = tirx.const(np.dtype(dtype).type(operands.attributes["value"]).item(), dtype)
+
+    def rule(*at: Expression) -> Expression:
+        index = [position - before for position, (before, _) in zip(at, widths, strict=True)]
+        checks = [index[axis] >= 0 for axis, (before, _) in enumerate(widths) if before]
+        checks += [index[axis] < sizes[axis] for axis, (_, after) in enumerate(widths) if after]
+        return choose(checks, source[tuple(index)], filler)
+
+    # No value moves further than the last one, which has at most all the padding before it.
+    operands.output_lead_bytes = operands.output.size_bytes - operands.tensor(0).size_bytes
+    return compute(operands.output.shape, rule)
+
+
+def _concatenate(operands: Operands) -> Expression:
+    axis, count = operands.attributes["axis"], len(operands.operator.inputs)
+    outer = math.prod(operands.output.shape[:axis])
+    widths = [math.prod(operands.tensor(index).shape[axis:]) for index in range(count)]
+    parts = [operands.input(i, f"part{i}", (outer, width)) for i, width in enumerate(widths)]
+    starts = list(accumulate(widths, initial=0))
+
+    def pick(low: int, high: int, row: Expression, column: Expression) -> Expression:
+        if high - low == 1:
+            return parts[low][row, column - starts[low]]
+        middle = (low + high) // 2
+        left, right = pick(low, middle, row, column), pick(middle, high, row, column)
+        return te.if_then_else(column < starts[middle], left, right)
+
+    return compute((outer, starts[-1]), lambda row, column: pick(0, count, row, column))
+
+
+DEFINITIONS = {
+    "concatenate": _concatenate,
+    "pad": _pad,
+    "reshape": _copy,
+    "strided_slice": _strided_slice,
+    "take": _take,
+    "transpose": _transpose,
+}
