@@ -1,0 +1,8 @@
+MICRORIG_INLINE void microrig_average(const microrig_sum* restrict sums, int32_t count,
+                                      int8_t* restrict out, int32_t channels, int32_t low,
+                                      int32_t high) {
+  for (int32_t channel = 0; channel < channels; ++channel) {
+    const int32_t nudge = sums[channel] < 0 ? -(count / 2) : count / 2;
+    out[channel] = (int8_t)microrig_clamp((sums[channel] + nudge) / count, low, high);
+  }
+}

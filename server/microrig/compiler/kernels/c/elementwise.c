@@ -1,0 +1,6 @@
+static void $name($parameters, int8_t* output, void* scratch) {
+  (void)scratch;
+  for (int32_t start = 0; start < $total; start += $length) {
+    $routine($operands, output + start, $length);
+  }
+}

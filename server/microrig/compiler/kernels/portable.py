@@ -1,0 +1,106 @@
+"""Arithmetic in portable C: blocked for the registers of scalar cores, or laid out for vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from microrig.compiler.kernels.cpu import Arithmetic, Cpu, Job, pad_to
+from microrig.compiler.kernels.source import Routine, initializer, shared, specialised, template
+
+
+class Scalar(Cpu):
+    """Keeps the sums of four channels of `tile_pixels` pixels in registers."""
+
+    slack_bytes = 3
+
+    def __init__(self, tile_pixels: int) -> None:
+        self.tile_pixels = tile_pixels
+
+    def stage(self, channels: int, to_step: int) -> Routine:
+        if channels % 4:
+            return super().stage(channels, to_step)
+        text = template("stage_words", words=channels // 4, to_step=to_step)
+        return specialised("stage", text, shared("types"))
+
+    def dense(self, job: Job) -> Arithmetic:
+        return self._arithmetic(job, "dense", template("scalar_dense", tile=self.tile_pixels))
+
+    def direct(self, job: Job) -> Arithmetic:
+        return self.dense(job)
+
+    def depthwise(self, job: Job) -> Arithmetic:
+        text = template("scalar_depthwise", taps=job.weights.shape[1])
+        return self._arithmetic(job, "depthwise", text)
+
+    def _arithmetic(self, job: Job, kind: str, text: str) -> Arithmetic:
+        scaling = job.scaling
+        scales = slice(1 if scaling.uniform else None)
+        tables = {
+            "weights": _interleave(job.weights, 4, 1),
+            "bias": pad_to(scaling.bias, 4).astype(np.int32),
+            "multipliers": scaling.multipliers[scales].astype(np.int32),
+            "shifts": scaling.shifts[scales].astype(np.int8),
+        }
+        routine = specialised(kind, text, shared("types", "rescale", "scalar"))
+        mask = 0 if scaling.uniform else -1
+        return _describe(job, routine, "microrig_scalar_layer", tables, scale_mask=mask)
+
+
+class Vector(Cpu):
+    """Works on 16 channels at once, from 16-bit values, in loops that compilers vectorise."""
+
+    value_bytes = 2
+    slack_bytes = 30
+    tile_pixels = 4
+    pool_lanes = 16
+    # gcc would otherwise unroll these loops before it looks for vectors.
+    lane_loop = '_Pragma("GCC unroll 1")'
+
+    def dense(self, job: Job) -> Arithmetic:
+        return self._arithmetic(job, "vector_dense", _interleave(job.weights, 16, 2))
+
+    def depthwise(self, job: Job) -> Arithmetic:
+        return self._arithmetic(job, "vector_depthwise", _interleave(job.weights, 16, 1))
+
+    def _arithmetic(self, job: Job, file: str, weights: NDArray[np.int8]) -> Arithmetic:
+        tables = {
+            "weights": weights,
+            "bias": pad_to(job.scaling.bias, 16).astype(np.int32),
+            "multipliers": pad_to(job.scaling.multipliers, 16).astype(np.int32),
+            "shifts": pad_to(job.scaling.shifts, 16).astype(np.int32),
+        }
+        routine = Routine(f"microrig_{file}", shared("types", "rescale", "vector", file))
+        return _describe(job, routine, "microrig_vector_layer", tables)
+
+
+def _interleave(weights: NDArray[np.int8], channels: int, run: int) -> NDArray[np.int8]:
+    """Orders the weights as they are used: `run` of them for each of `channels` rows in turn."""
+    padded = pad_to(weights, channels, run)
+    blocks = padded.reshape(-1, channels, padded.shape[1] // run, run)
+    return blocks.transpose(0, 2, 1, 3).ravel()
+
+
+def _describe(
+    job: Job, routine: Routine, struct: str, tables: dict[str, NDArray[Any]], **more: int
+) -> Arithmetic:
+    layer = initializer(
+        **{table: f"{job.name}_{table}" for table in tables},
+        **more,
+        channels=job.scaling.channels,
+        depth=job.weights.shape[1],
+        step=job.step,
+        out_step=job.out_step,
+        tap_step=job.tap_step,
+        zero_point=job.scaling.zero_point,
+        low=job.scaling.low,
+        high=job.scaling.high,
+    )
+    return Arithmetic(
+        routine,
+        f"&{job.name}_layer",
+        {f"{job.name}_{table}": values for table, values in tables.items()},
+        f"static const {struct} {job.name}_layer = {layer};\n\n",
+    )
