@@ -1,0 +1,178 @@
+"""How one physical board is attached: the board file's settings, overridden by the options."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from microrig.errors import FlashError, UsageError
+from microrig.platforms.mcu import runners
+from microrig.platforms.mcu.board_file import BoardFile, Flash
+from microrig.transport.process import find_program, run_program
+from microrig.transport.serial_link import LineSettings, SerialTransport, open_serial
+from microrig.transport.serial_ports import PortChoice, PortNotFoundError, SerialPort, find_port
+
+if TYPE_CHECKING:
+    from microrig.protocol.handler import Options
+
+_OBJCOPY_FORMATS = {"elf": [], "bin": ["-O", "binary"], "hex": ["-O", "ihex"]}
+
+
+class Wiring:
+    """Constructing one opens nothing."""
+
+    def __init__(self, board: BoardFile, project_dir: Path, options: Options) -> None:
+        self._board = board
+        self._folder = project_dir
+        self._options = options
+        self.settings = _flash_settings(board.flash, options)
+        self.choice = PortChoice(
+            port=options["port"] or "",
+            serial_number=(options["serial_number"] or "").strip(),
+            interface=options["interface"] or board.serial.interface,
+            usb_ids=board.serial.usb_ids,
+        )
+        self.line = LineSettings(
+            baud=board.serial.baud,
+            rtscts=board.serial.rtscts,
+            dtr=board.serial.dtr if options["dtr"] is None else options["dtr"],
+            rts=board.serial.rts if options["rts"] is None else options["rts"],
+        )
+        self.emulated = self.settings.runner == "emulator"
+        if self.emulated:
+            self._check_emulator()
+
+    def flash(self, firmware: Path) -> SerialPort | None:
+        """Returns the board's port as it was before, since it may come back under another name."""
+        if self.settings.runner == "none":
+            print("Nothing is flashed, because flash_runner is 'none'.", file=sys.stderr)
+            return None
+        port = self._present_port()
+        runner = self._runner(self.settings.runner, port)
+        self._run(runner, runner.flash_steps(), firmware)
+        return port
+
+    def connect(self, firmware: Path, flashed_port: SerialPort | None) -> SerialTransport:
+        reset_line = self._board.serial.reset_line
+        by_line = reset_line and not self.settings.reset_command
+        if self._options["reset"] and not by_line:
+            flashed_port = self._reset(firmware)
+        transport = open_serial(
+            self._choice_after(flashed_port), self.line, self._options["connect_timeout_sec"]
+        )
+        try:
+            if self._options["reset"] and by_line:
+                transport.pulse(reset_line)
+        except BaseException:
+            transport.close()
+            raise
+        return transport
+
+    def _check_emulator(self) -> None:
+        if not self._board.emulator:
+            raise UsageError("The emulator runner needs emulator.command in the board file.")
+        for name in ("port", "serial_number", "probe_serial"):
+            if self._options[name]:
+                raise UsageError(
+                    f"The option '{name}' is for an attached board, but this one is emulated. "
+                    "Add -O flash_runner=gdb, openocd, pyocd or command; or none, if the board "
+                    "already has the firmware."
+                )
+
+    def _reset(self, firmware: Path) -> SerialPort | None:
+        name = "command" if self.settings.reset_command else self.settings.runner
+        if name in ("command", "none") and not self.settings.reset_command:
+            raise UsageError(
+                "This board has no means of reset. Give -O reset_command=..., a flash_runner that "
+                "has a debug probe, or serial.reset_line in the board file."
+            )
+        port = self._present_port()
+        runner = self._runner(name, port)
+        self._run(runner, runner.reset_steps(), firmware)
+        return port
+
+    def _present_port(self) -> SerialPort | None:
+        """A blank board may have no port yet. Several that match are an error, though."""
+        choice = self.choice
+        if not (choice.port or choice.serial_number or choice.usb_ids):
+            return None
+        try:
+            return find_port(choice)
+        except PortNotFoundError:
+            if choice.port and not self._probe_is_known():
+                raise  # The tool would take whichever probe it finds.
+            return None
+        except UsageError:
+            if self._options["probe_serial"]:
+                return None
+            raise
+
+    def _probe_is_known(self) -> bool:
+        chooses_probe = self.settings.runner in ("openocd", "pyocd")
+        given = self._options["probe_serial"] or self.choice.serial_number
+        return bool(given or self.settings.separate_probe or not chooses_probe)
+
+    def _choice_after(self, port: SerialPort | None) -> PortChoice:
+        if port is None or not port.serial_number or not self.choice.port:
+            return self.choice
+        return PortChoice(serial_number=port.serial_number, interface=str(port.interface))
+
+    def _runner(self, name: str, port: SerialPort | None) -> runners.Runner:
+        probe = self._options["probe_serial"] or ""
+        if probe and name == "gdb" and "{probe_serial}" not in self.settings.gdb_target:
+            raise UsageError(
+                "The gdb runner reaches its probe through gdb_target, so probe_serial works only "
+                "where gdb_target holds {probe_serial}."
+            )
+        if not probe and not self.settings.separate_probe:
+            probe = (port and port.serial_number) or self.choice.serial_number
+        target = runners.Target(
+            settings=self.settings,
+            toolchain=self._board.cpu.toolchain,
+            origin=self._board.memory.flash.origin,
+            probe_serial=probe,
+            port=port.path if port else self.choice.port,
+        )
+        return runners.RUNNER_CLASSES[name](target)
+
+    def _run(self, runner: runners.Runner, steps: list[runners.Step], firmware: Path) -> None:
+        runners.check_programs(steps, self._folder, runner.install_hint)
+        for kind, name in runners.IMAGES.items():
+            if any(name in word for step in steps for word in step.command):
+                self._convert(firmware, kind)
+        if self._options["flash_dry_run"]:
+            for step in steps:
+                print(f"Would run in {self._folder}: {shlex.join(step.command)}", file=sys.stderr)
+            return
+        timeout_sec = self._options["flash_timeout_sec"] or None
+        verbose = self._options["verbose"]
+        runners.execute(steps, self._folder, runner.install_hint, timeout_sec, verbose)
+
+    def _convert(self, firmware: Path, kind: str) -> None:
+        objcopy = find_program(f"{self._board.cpu.toolchain}objcopy", "It comes with the compiler.")
+        # A raw image starts at the flash's origin, so it cannot hold vectors that lie elsewhere.
+        apart = kind == "bin" and self._board.memory.vectors is not None
+        flags = [*_OBJCOPY_FORMATS[kind], *(["-R", ".vectors"] if apart else [])]
+        image = self._folder / runners.IMAGES[kind]
+        run_program([objcopy, *flags, firmware, image], timeout_sec=60, error=FlashError)
+
+
+def _flash_settings(settings: Flash, options: Options) -> Flash:
+    implied = "command" if options["flash_command"] else "gdb" if options["gdb_target"] else ""
+    return replace(
+        settings,
+        runner=options["flash_runner"] or implied or settings.runner,
+        gdb_target=options["gdb_target"] or settings.gdb_target,
+        command=_words(options, "flash_command") or settings.command,
+        reset_command=_words(options, "reset_command") or settings.reset_command,
+    )
+
+
+def _words(options: Options, name: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(options[name] or ""))
+    except ValueError as error:
+        raise UsageError(f"The option '{name}' is not a command line: {error}.") from None
