@@ -82,5 +82,6 @@ def compare(actual: NDArray[Any], expected: NDArray[Any]) -> str | None:
         agree = actual == expected
     if agree.all():
         return None
-    gap = np.abs(actual[~agree].astype(float) - expected[~agree].astype(float)).max()
+    with np.errstate(invalid="ignore"):
+        gap = np.abs(actual[~agree].astype(float) - expected[~agree].astype(float)).max()
     return f"{np.count_nonzero(~agree)} of {agree.size} values differ, by up to {gap:g}"

@@ -50,7 +50,7 @@ def compile_source(
     _check_interface(graph)
     if cpu is None:
         cpu = request.target if request.target in TARGETS else "generic"
-    kernels = _choose_kernels(graph, name, cpu, request.records, own_kernel)
+    kernels = choose_kernels(graph, name, cpu, request.records, own_kernel)
     plan = plan_memory(graph, kernels)
     if plan.arena_bytes > LARGEST_TENSOR_BYTES:
         raise CompileError(
@@ -79,9 +79,10 @@ def _check_interface(graph: Graph) -> None:
             )
 
 
-def _choose_kernels(
+def choose_kernels(
     graph: Graph, model: str, cpu: str, records: Path | None, own_kernel: KernelMaker | None
 ) -> list[Kernel | None]:
+    """One for each operator, or None for an operator that needs no code."""
     tuned = None
     if records is not None:
         from microrig.compiler.tuning.records import load_records

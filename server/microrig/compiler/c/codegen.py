@@ -13,6 +13,13 @@ import tvm_ffi
 from tvm import s_tir, tirx
 
 from microrig.compiler.c.helpers import helpers_for
+from microrig.compiler.c.intrinsics import (
+    check_type,
+    dtype_of,
+    extremum_call,
+    library_call,
+    reinterpret_call,
+)
 from microrig.compiler.c.literals import C_TYPES, float_literal
 from microrig.compiler.c.lowering import lower_operator
 from microrig.compiler.c.packing import align
@@ -126,18 +133,24 @@ def _with_pointer_parameters(function: Any) -> Any:
 
 def _lower_buffers(function: Any) -> Any:
     passes = tirx.transform
-    return _apply(
-        function,
-        passes.FlattenBuffer(),
-        passes.NarrowDataType(32),
-        passes.VectorizeLoop(False),
-        s_tir.transform.HoistExpression(),
-        passes.StorageRewrite(),
-        passes.UnrollLoop(),
-        passes.StmtSimplify(),
-        passes.RemoveNoOp(),
-        passes.LowerIntrin(),
-    )
+    # Padding checks leave the innermost loop. Hoisting their parts too would only add code.
+    whole = s_tir.transform.HoistedConditionals.IfElseExpr.value
+    hoisting = {"hoisted_conditionals": whole, "hoisted_let_bindings": 0}
+    with tvm.transform.PassContext(config={"s_tir.HoistExpression": hoisting}):
+        function = _apply(
+            function,
+            passes.FlattenBuffer(),
+            passes.NarrowDataType(32),
+            passes.VectorizeLoop(False),
+            s_tir.transform.HoistExpression(),
+            passes.StorageRewrite(),
+            passes.UnrollLoop(),
+            passes.StmtSimplify(),
+            passes.RemoveNoOp(),
+        )
+    tvm_ffi.structural_walk(function.body, (tirx.Cast, check_type))
+    body = tvm_ffi.structural_map(function.body, (tvm.ir.Call, library_call))
+    return _apply(function.with_body(body), passes.LowerIntrin())
 
 
 def _without_allocations(function: Any) -> tuple[Any, list[tuple[str, int]], int]:
@@ -172,15 +185,17 @@ def _generate(function: Any) -> tuple[list[str], str]:
 
     def set_aside(number: Any) -> Any:
         # TVM prints seven digits, which loses bits.
-        dtype = str(number.ty.dtype)
-        if dtype not in C_TYPES:
-            raise UnsupportedError(f"{dtype} arithmetic")
+        dtype = dtype_of(number)
         with np.errstate(over="ignore"):
             literals.append(float_literal(float(np.dtype(dtype).type(number.value)), dtype))
         return tirx.call_pure_extern(dtype, _LITERAL, len(literals) - 1)
 
-    body = tvm_ffi.structural_map(function.body, (tirx.FloatImm, set_aside))
-    function = _apply(function.with_body(body), tirx.transform.LowerIntrin())
+    rewrites = [
+        (tirx.FloatImm, set_aside),
+        ((tirx.Min, tirx.Max), extremum_call),
+        (tvm.ir.Call, reinterpret_call),
+    ]
+    function = function.with_body(tvm_ffi.structural_map(function.body, rewrites))
     build = tvm.get_global_func("target.build.c")
     text = build(tvm.IRModule({_SYMBOL: function}), tvm.target.Target("c")).inspect_source()
     found = re.search(rf"{_SYMBOL}\(([^)]*)\) {{\n(.*)^}}", text, re.DOTALL | re.MULTILINE)

@@ -49,12 +49,19 @@ _PREAMBLE = """\
 
 #include <stddef.h>
 
-/* Layers stay separate functions, so that the stack holds only one of them at a time. */
 #if defined(__GNUC__) || defined(__clang__)
 #define MICRORIG_ALIGNED(bytes) __attribute__((aligned(bytes)))
-#define MICRORIG_LAYER static __attribute__((noinline))
 #else
 #define MICRORIG_ALIGNED(bytes) _Alignas(bytes)
+#endif
+
+/* Layers stay separate functions, so that the stack holds only one of them at a time. GCC must not
+ * look inside them either: version 12 can take a loop over the arena for one with no effect. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define MICRORIG_LAYER static __attribute__((noipa))
+#elif defined(__GNUC__) || defined(__clang__)
+#define MICRORIG_LAYER static __attribute__((noinline))
+#else
 #define MICRORIG_LAYER static
 #endif
 

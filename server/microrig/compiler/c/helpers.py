@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from microrig.compiler.c.literals import C_TYPES
 from microrig.compiler.quantization.fixed_point import NEWTON_INTERCEPT, NEWTON_SLOPE
 
 #: Each may use those above it.
@@ -59,6 +60,23 @@ static inline int32_t microrig_softmax_inverse(int64_t total) {{
   }}
   return guess >= INT32_C(1) << 30 ? INT32_MAX : 2 * guess;
 }}""",
+}
+_HELPERS |= {
+    f"microrig_{kind}_{dtype}": (
+        f"static inline {c_type} microrig_{kind}_{dtype}({c_type} a, {c_type} b) "
+        f"{{ return a {comparison} b ? a : b; }}"
+    )
+    for kind, comparison in (("min", "<"), ("max", ">"))
+    for dtype, c_type in C_TYPES.items()
+}
+_HELPERS |= {
+    f"microrig_{old}_as_{new}": (
+        f"static inline {C_TYPES[new]} microrig_{old}_as_{new}({C_TYPES[old]} value) {{\n"
+        f"  const union {{ {C_TYPES[old]} from; {C_TYPES[new]} to; }} bits = {{value}};\n"
+        "  return bits.to;\n}"
+    )
+    for old in C_TYPES
+    for new in C_TYPES
 }
 _OWN_NAME = re.compile(r"\bmicrorig_\w+")
 
