@@ -7,7 +7,7 @@ MODEL_CFLAGS = -O2 -g1
 INCLUDES = -Isrc
 FIRMWARE_CFLAGS = $(FIRMWARE_INCLUDES) $(FIRMWARE_DEFINES)
 
-LIBRARY_SOURCES = src/main.c src/fault.c arch/$(ARCHITECTURE)/cpu.c
+LIBRARY_SOURCES = src/main.c src/fault.c src/text.c arch/$(ARCHITECTURE)/cpu.c
 FIRMWARE_SOURCES = src/model.c $(wildcard board/*.c board/*.S)
 
 LDFLAGS = -nostartfiles -Wl,--defsym=STACK_BYTES=$(LD_STACK_BYTES) -Lsrc -Tsrc/firmware.ld

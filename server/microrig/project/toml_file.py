@@ -68,7 +68,8 @@ def _syntax_message(path: Path, kind: str, text: str, error: Exception) -> str:
     if place is None:
         return f"{path}: the {kind} is not valid TOML: {error}."
     reason, line, column = place.groups()
-    source = text.split("\n")[int(line) - 1].strip()[:120]
+    # Escapes show up the curly quotes and no-break spaces that come with pasted text.
+    source = text.split("\n")[int(line) - 1][:120].encode("ascii", "backslashreplace").decode()
     return f"{path}:{line}:{column}: the {kind} is not valid TOML: {reason}, in: {source}"
 
 
@@ -114,7 +115,8 @@ class Table:
         wanted = f"one of {', '.join(choices)}" if choices else "text in quotes"
         found: str = self.value(key, (str,), wanted, default)
         if key in self and choices and found not in choices:
-            raise self.error(key, f"must be {wanted}, not '{found}'.{suggestion(found, choices)}")
+            hint = suggestion(found.lower(), choices)
+            raise self.error(key, f"must be {wanted}, not {found!a}.{hint}")
         self._refuse_control_characters(key, [found])
         return found
 
@@ -166,7 +168,7 @@ class Table:
 def _shown(value: object) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "a table"
-    return repr(value)[:80] if isinstance(value, str) else str(value).lower()
+    return f"the text {value[:80]!r}" if isinstance(value, str) else str(value).lower()
 
 
 def _line_of(text: str, keys: _KeyPath) -> int:

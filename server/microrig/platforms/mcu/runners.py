@@ -86,9 +86,9 @@ class GdbRunner(Runner):
             *self.settings.gdb_reset,
             "detach",
         ]
-        # A plain gdb knows only this machine's CPU, except where it is built for all of them.
-        names = (f"{self.target.toolchain}gdb", "gdb-multiarch")
-        names += ("gdb",) if sys.platform == "darwin" else ()
+        # A plain gdb knows only this machine's CPU, except Homebrew's.
+        names = [f"{self.target.toolchain}gdb", "gdb-multiarch"]
+        names += ["gdb"] if sys.platform == "darwin" else []
         program = next(filter(shutil.which, names), "gdb-multiarch")
         return [program, "-nx", "-batch", *_each("-ex", script)]
 

@@ -12,6 +12,7 @@
 #define NVIC_UNPEND(line) REGISTER(0xE000E280u + (line) / 32 * 4)
 #define VTOR REGISTER(0xE000ED08u)
 #define AIRCR REGISTER(0xE000ED0Cu)
+#define CCR REGISTER(0xE000ED14u)
 #define CFSR REGISTER(0xE000ED28u)
 #define MMFAR REGISTER(0xE000ED34u)
 #define BFAR REGISTER(0xE000ED38u)
@@ -93,6 +94,9 @@ __attribute__((naked)) void cpu_entry(void) {
 __attribute__((used)) static void cpu_prepare(void) {
   VTOR = (uintptr_t)&vectors;
   CPACR |= 0xFu << 20; /* Full access to the FPU and to Helium. */
+#ifdef __ARM_FEATURE_MVE
+  CCR |= 1u << 19; /* Lets low-overhead loops skip their branches. */
+#endif
   synchronize();
   firmware_start();
 }
