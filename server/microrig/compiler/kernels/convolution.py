@@ -48,7 +48,8 @@ class _Staging:
         smaller_image = min(
             window.vertical.size * window.row_bytes, window.vertical.out_size * window.out_row_bytes
         )
-        budget = max(_SCRATCH_BYTES, smaller_image // 4)
+        # Overlapping the input and the output saves about the smaller of them. Spend part of that.
+        budget = max(min(_SCRATCH_BYTES, smaller_image // 2), smaller_image // 4)
         pixels = self.columns.pixels_within(budget // self.column_bytes)
         if pixels < window.horizontal.out_size:
             pixels = max(1, pixels // multiple) * multiple

@@ -7,6 +7,7 @@ staged patches, and knows nothing of images or borders. `c/types.c` has both sig
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -88,6 +89,8 @@ class Cpu(ABC):
     slack_bytes = 0
     #: The most pixels that the dense arithmetic works on at once.
     tile_pixels = 1
+    #: With fewer rows at a time than this, `direct` is the better way to multiply by a matrix.
+    rows_worth_staging = math.inf
     #: The channels that pooling works on at once, and how its loops over them should be compiled.
     pool_lanes = 4
     lane_loop = "MICRORIG_UNROLL"
@@ -114,7 +117,7 @@ class Cpu(ABC):
         """Every output channel takes one value from each tap of the staged patch."""
 
     def direct(self, job: Job) -> Arithmetic | None:
-        """As `dense`, but on the rows of a tensor where they lie. None if staging is better."""
+        """As `dense`, but on the rows of a tensor where they lie. None if it cannot be done."""
         return None
 
     def binary(self, binary: Binary) -> Routine:
@@ -132,7 +135,7 @@ class Cpu(ABC):
             low=binary.low,
             high=binary.high,
         )
-        return specialised(binary.kind, text, shared("types", "rescale", "addend"))
+        return specialised(binary.kind, text, shared("types", "requantize", "addend"))
 
     def window_sum(self, pool: Pool) -> Routine:
         """f(corner, sums, rows, columns) gives each channel's sum over a window."""

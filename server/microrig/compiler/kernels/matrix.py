@@ -20,10 +20,15 @@ def matrix_kernel(
 ) -> Kernel:
     channels, depth = weights.shape
     job = Job(name, weights, scaling, depth, channels, frozenset([rows]))
-    arithmetic = cpu.direct(job)
-    if arithmetic is None:
-        return _staged(cpu, job, rows)
-    return _direct(cpu, job, rows, arithmetic)
+    step = round_up(depth, cpu.alignment) * cpu.value_bytes
+    # Scratch should not cost more than overlapping the input and the output saves.
+    affordable = rows * min(depth, channels) // step
+    group = min(rows, affordable, max(cpu.tile_pixels, _SCRATCH_BYTES // step))
+    if group < cpu.rows_worth_staging and (arithmetic := cpu.direct(job)):
+        return _direct(cpu, job, rows, arithmetic)
+    if cpu.tile_pixels < group < rows:
+        group -= group % cpu.tile_pixels
+    return _staged(cpu, replace(job, step=step), rows, max(group, 1))
 
 
 def _direct(cpu: Cpu, job: Job, rows: int, arithmetic: Arithmetic) -> Kernel:
@@ -45,16 +50,13 @@ def _direct(cpu: Cpu, job: Job, rows: int, arithmetic: Arithmetic) -> Kernel:
     )
 
 
-def _staged(cpu: Cpu, job: Job, rows: int) -> Kernel:
+def _staged(cpu: Cpu, job: Job, rows: int, group: int) -> Kernel:
     channels, depth = job.weights.shape
-    step = round_up(depth, cpu.alignment) * cpu.value_bytes
-    group = min(rows, max(1, _SCRATCH_BYTES // (step * cpu.tile_pixels)) * cpu.tile_pixels)
-    stage = cpu.stage(depth, step)
+    stage = cpu.stage(depth, job.step)
     arithmetic = cpu.dense(
         replace(
             job,
             weights=job.weights[:, list(cpu.order(depth))],
-            step=step,
             counts=frozenset([group, rows % group or group]),
         )
     )
@@ -74,6 +76,6 @@ def _staged(cpu: Cpu, job: Job, rows: int) -> Kernel:
         arithmetic.source + source,
         arithmetic.constants,
         stage.helpers | arithmetic.routine.helpers,
-        scratch_bytes=group * step + cpu.slack_bytes,
+        scratch_bytes=group * job.step + cpu.slack_bytes,
         output_lead_bytes=rows_before_last_group * max(0, channels - depth),
     )

@@ -31,7 +31,7 @@ def pool_kernel(operator: Operator, name: str, cpu: Cpu) -> Kernel | None:
             f"{routine.name}(corner, scratch, rows, columns);\n  microrig_average("
             f"scratch, rows * columns, output, {pool.channels}, {pool.low}, {pool.high});"
         )
-        helpers = routine.helpers | shared("rescale", "average")
+        helpers = routine.helpers | shared("requantize", "average")
     source = template(
         "pool",
         name=name,
@@ -69,4 +69,6 @@ def mean_kernel(operator: Operator, name: str, cpu: Cpu) -> Kernel | None:
         shift=shift,
         zero_point=quantization.zero_point_of(operator.outputs[0]),
     )
-    return Kernel(text, {}, routine.helpers | shared("rescale"), 4 * channels, output_lead_bytes=0)
+    return Kernel(
+        text, {}, routine.helpers | shared("requantize"), 4 * channels, output_lead_bytes=0
+    )

@@ -44,7 +44,7 @@ class Scalar(Cpu):
             "multipliers": scaling.multipliers[scales].astype(np.int32),
             "shifts": scaling.shifts[scales].astype(np.int8),
         }
-        routine = specialised(kind, text, shared("types", "rescale", "scalar"))
+        routine = specialised(kind, text, shared("types", "requantize", "scalar"))
         mask = 0 if scaling.uniform else -1
         return _describe(job, routine, "microrig_scalar_layer", tables, scale_mask=mask)
 
@@ -72,7 +72,7 @@ class Vector(Cpu):
             "multipliers": pad_to(job.scaling.multipliers, 16).astype(np.int32),
             "shifts": pad_to(job.scaling.shifts, 16).astype(np.int32),
         }
-        routine = Routine(f"microrig_{file}", shared("types", "rescale", "vector", file))
+        routine = Routine(f"microrig_{file}", shared("types", "requantize", "vector", file))
         return _describe(job, routine, "microrig_vector_layer", tables)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from microrig.compiler.kernels.cpu import Arithmetic, Job
-from microrig.compiler.kernels.source import SELF, Routine, shared, specialised
+from microrig.compiler.kernels.source import Routine, shared, specialised, template
 
 STAGE = ("const int8_t* from", "int32_t from_step", "void* to", "int32_t pixels")
 ARITHMETIC = ("const void* patches", "int8_t* out", "int32_t pixels", "const void* constants")
@@ -100,12 +100,8 @@ class Assembly:
             self(f"b {top}", f"{done}:")
 
     def routine(self, kind: str, parameters: Sequence[str]) -> Routine:
-        declared = ",\n".join(
-            f"    {parameter} __attribute__((unused))" for parameter in parameters
-        )
         body = "\n".join(f'      "{line}\\n"' for line in self._lines)
-        head = f"static __attribute__((naked)) void {SELF}(\n{declared})"
-        text = f"{head} {{\n  __asm__(\n{body});\n}}\n"
+        text = template("assembly", parameters=", ".join(parameters), body=body)
         return specialised(kind, text, shared(self._guard, "types"))
 
     def arithmetic(self, kind: str, job: Job, table: NDArray[np.uint8]) -> Arithmetic:

@@ -23,6 +23,8 @@ class Dsp(Cpu):
     alignment = 2
     slack_bytes = 6
     tile_pixels = TILE_PIXELS
+    # Staging pays when several rows share the work of widening each weight.
+    rows_worth_staging = 3
 
     def order(self, channels: int) -> tuple[int, ...]:
         whole = channels - channels % 4
@@ -39,10 +41,7 @@ class Dsp(Cpu):
         return Depthwise(job).write()
 
     def direct(self, job: Job) -> Arithmetic | None:
-        # Staging pays when several rows share the work of widening each weight.
-        if max(job.counts) > 2 or job.weights.shape[1] < 4:
-            return None
-        return Direct(job).write()
+        return Direct(job).write() if job.weights.shape[1] >= 4 else None
 
     def binary(self, binary: Binary) -> Routine:
         if binary.output.shift >= 0 or not binary.output.multiplier:

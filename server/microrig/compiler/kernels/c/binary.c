@@ -1,6 +1,6 @@
 MICRORIG_INLINE int8_t ROUTINE_one(int32_t first, int32_t second) {
   const int32_t a = first - ($first_zero_point), b = second - ($second_zero_point);
-  const int32_t value = microrig_rescale($combined, $multiplier, $shift);
+  const int32_t value = microrig_requantize($combined, $multiplier, $shift);
   return (int8_t)microrig_clamp(value + ($zero_point), $low, $high);
 }
 

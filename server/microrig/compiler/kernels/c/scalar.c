@@ -20,7 +20,7 @@ MICRORIG_INLINE void microrig_scalar_store(const microrig_scalar_layer* layer, i
     const int32_t shift = layer->shifts[channel & layer->scale_mask];
     MICRORIG_UNROLL
     for (int pixel = 0; pixel < pixels; ++pixel) {
-      const int32_t value = microrig_rescale(sums[pixel][lane], multiplier, shift);
+      const int32_t value = microrig_requantize(sums[pixel][lane], multiplier, shift);
       out[pixel * layer->out_step + channel] =
           (int8_t)microrig_clamp(value + layer->zero_point, layer->low, layer->high);
     }

@@ -19,7 +19,7 @@ static __attribute__((noinline)) void microrig_vector_store(const microrig_vecto
   _Pragma("GCC unroll 1")
   for (int lane = 0; lane < 16; ++lane) {
     const int32_t sum = (int32_t)((uint32_t)sums[lane] + (uint32_t)bias[lane]);
-    const int32_t value = microrig_rescale(sum, multipliers[lane], shifts[lane]);
+    const int32_t value = microrig_requantize(sum, multipliers[lane], shifts[lane]);
     values[lane] = microrig_clamp(value + layer->zero_point, layer->low, layer->high);
   }
   for (int lane = 0; lane < 16; ++lane) bytes[lane] = (int8_t)values[lane];

@@ -5,7 +5,7 @@ MICRORIG_INLINE int32_t microrig_round_off(int32_t value, int32_t bits) {
 }
 
 /* value * multiplier * 2^(shift - 31), rounded twice. */
-MICRORIG_INLINE int32_t microrig_rescale(int32_t value, int32_t multiplier, int32_t shift) {
+MICRORIG_INLINE int32_t microrig_requantize(int32_t value, int32_t multiplier, int32_t shift) {
   const int64_t product = (int64_t)(int32_t)((uint32_t)value << (shift > 0 ? shift : 0)) * multiplier;
   const uint64_t rounded = (uint64_t)product + (UINT64_C(1) << 30);
   return microrig_round_off((int32_t)(uint32_t)(rounded >> 31), -shift);
