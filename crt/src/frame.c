@@ -98,3 +98,16 @@ mr_frame_event mr_frame_read(mr_frame_reader *reader, uint8_t byte) {
   }
   return read_field(reader, byte);
 }
+
+uint32_t mr_frame_missing(const mr_frame_reader *reader) {
+  switch (reader->field) {
+    case IN_LENGTH:
+      return 4 - reader->received + 2;
+    case IN_PAYLOAD:
+      return reader->length - reader->received + 2;
+    case IN_CRC:
+      return 1;
+    default:
+      return 1 + 4 + 2;
+  }
+}

@@ -45,5 +45,7 @@ typedef enum {
 } mr_frame_event;
 
 mr_frame_event mr_frame_read(mr_frame_reader *reader, uint8_t byte);
+/* The fewest bytes that could complete a frame. */
+uint32_t mr_frame_missing(const mr_frame_reader *reader);
 
 #endif

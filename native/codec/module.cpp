@@ -106,6 +106,7 @@ class FrameDecoder {
     return frames;
   }
 
+  size_t missing() const { return mr_frame_missing(&reader_); }
   size_t unexplained() const { return unexplained_; }
 
  private:
@@ -127,5 +128,6 @@ PYBIND11_MODULE(_codec, module) {
   py::class_<FrameDecoder>(module, "FrameDecoder")
       .def(py::init<size_t>(), py::arg("limit"))
       .def("feed", &FrameDecoder::feed, py::arg("data"))
+      .def_property_readonly("missing", &FrameDecoder::missing)
       .def_property_readonly("unexplained", &FrameDecoder::unexplained);
 }

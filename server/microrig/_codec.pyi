@@ -11,5 +11,9 @@ class FrameDecoder:
         """The payloads that `data` completes. None is a frame that is damaged or too long."""
 
     @property
+    def missing(self) -> int:
+        """The fewest bytes that could complete a frame."""
+
+    @property
     def unexplained(self) -> int:
         """Bytes since the last intact frame."""

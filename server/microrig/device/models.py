@@ -1,0 +1,134 @@
+"""Finds a model in the firmware: where its tensors are, and which function runs it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from microrig.device.packets import Handle, Place
+from microrig.device.remote import Remote, expect
+from microrig.device.tensors import TensorSpec, tensor_spec
+from microrig.errors import DeviceError, UsageError
+from microrig.project.archive import ArchiveInfo
+from microrig.project.manifest import Manifest
+
+# A parameter dictionary of this size has no entries.
+_EMPTY_PARAMS_BYTES = 32
+
+
+class LoadedModel(NamedTuple):
+    run: Handle
+    input_addresses: list[int]
+    output_addresses: list[int]
+    #: Only a model with a manifest has these.
+    arena_address: int = 0
+    run_layer: Handle | None = None
+
+
+def load_model(
+    remote: Remote,
+    archive: ArchiveInfo,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+) -> LoadedModel:
+    if archive.manifest is not None:
+        return _load_arena(remote, archive.manifest)
+    if archive.executor is None:
+        raise UsageError(
+            f"{archive.path} holds operators and no model. "
+            f"Call one by name: {', '.join(archive.functions)}."
+        )
+    create = _create_graph_executor if archive.executor == "graph" else _create_aot_executor
+    executor = create(remote, archive)
+    try:
+        return _bind_executor(remote, executor, archive, inputs, outputs)
+    finally:
+        # Ours lives on through the handles into it, and microTVM's is never freed.
+        if remote.channel.usable:
+            remote.release(executor)
+
+
+def _other_model(difference: str) -> DeviceError:
+    return DeviceError(f"The firmware holds another model: {difference}. Build and flash it again.")
+
+
+def _function(remote: Remote, module: Handle, name: str) -> Handle:
+    if (function := remote.find_function(module, name)) is None:
+        raise _other_model(f"it has no function {name}")
+    return function
+
+
+def _load_arena(remote: Remote, manifest: Manifest) -> LoadedModel:
+    library = remote.system_lib
+    arena = remote.returned_array(_function(remote, library, "microrig_arena")).tensor
+    size = tensor_spec("arena", arena).size_bytes
+    if size < manifest["arena_bytes"]:
+        raise _other_model(f"its arena has {size} bytes and not {manifest['arena_bytes']}")
+    start = arena.address + arena.offset
+    return LoadedModel(
+        run=_function(remote, library, "microrig_run"),
+        input_addresses=[start + entry["offset"] for entry in manifest["inputs"]],
+        output_addresses=[start + entry["offset"] for entry in manifest["outputs"]],
+        arena_address=start,
+        run_layer=remote.find_function(library, "microrig_run_layer"),
+    )
+
+
+def _create_aot_executor(remote: Remote, archive: ArchiveInfo) -> Handle:
+    arguments = (remote.system_lib, Place(), archive.model_name)
+    return expect(remote.call_global("tvm.aot_executor.create", *arguments), Handle)
+
+
+def _create_graph_executor(remote: Remote, archive: ArchiveInfo) -> Handle:
+    # Without its indentation, the graph takes a third of the time and memory to send.
+    graph = json.dumps(json.loads(archive.graph_json()), separators=(",", ":"), ensure_ascii=False)
+    arguments = (graph, remote.system_lib, *Place())
+    return expect(remote.call_global("tvm.graph_executor.create", *arguments), Handle)
+
+
+def _has_names(remote: Remote, executor: Handle, inputs: Sequence[TensorSpec]) -> bool:
+    get_name = remote.find_function(executor, "get_input_name") if len(inputs) > 1 else None
+    if get_name is None:
+        return False
+    names = {remote.call(get_name, [index]) for index in range(len(inputs))}
+    remote.release(get_name)
+    return names == {spec.name for spec in inputs}
+
+
+def _bind_executor(
+    remote: Remote,
+    executor: Handle,
+    archive: ArchiveInfo,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+) -> LoadedModel:
+    held: list[Handle] = []
+
+    def method(name: str) -> Handle:
+        held.append(_function(remote, executor, name))
+        return held[-1]
+
+    def address(getter: Handle, key: str | int, spec: TensorSpec) -> int:
+        tensor, handle = remote.returned_array(getter, key)
+        held.append(handle)
+        if (found := tensor_spec(spec.name, tensor)).size_bytes != spec.size_bytes:
+            raise _other_model(f"it has {found} in place of {spec}")
+        return tensor.address + tensor.offset
+
+    try:
+        is_graph = archive.executor == "graph"
+        if is_graph and len(params := archive.params()) > _EMPTY_PARAMS_BYTES:
+            remote.call(method("load_params"), [params])
+        get_input, get_output = method("get_input"), method("get_output")
+        # AOT may have changed the names, and then only their order identifies the inputs.
+        by_name = is_graph or _has_names(remote, executor, inputs)
+        input_addresses = [
+            address(get_input, spec.name if by_name else index, spec)
+            for index, spec in enumerate(inputs)
+        ]
+        output_addresses = [address(get_output, index, spec) for index, spec in enumerate(outputs)]
+        return LoadedModel(_function(remote, executor, "run"), input_addresses, output_addresses)
+    finally:
+        while held and remote.channel.usable:
+            remote.release(held.pop())
