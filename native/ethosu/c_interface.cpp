@@ -1,4 +1,5 @@
 // The simulator for C: exceptions become a status and a message.
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 
@@ -31,11 +32,15 @@ void copy_block(const ethosu::Block& block, uint8_t* destination, size_t size, s
                        double(block.width - 1) * double(pixel_bytes) +
                        double(block.depth * element);
   if (reach > double(size)) ethosu::fail("the output needs %.0f bytes, not %zu", reach, size);
-  const int32_t* value = block.values.data();
+  const int32_t* values = block.values.data();
   for (int y = 0; y < block.height; ++y) {
-    for (int x = 0; x < block.width; ++x) {
+    for (int x = 0; x < block.width; ++x, values += block.depth) {
       uint8_t* pixel = destination + y * row_bytes + x * pixel_bytes;
-      for (int c = 0; c < block.depth; ++c) std::memcpy(pixel + c * element, value++, element);
+      if (element == 1) {
+        std::copy_n(values, block.depth, pixel);
+      } else {
+        for (int c = 0; c < block.depth; ++c) std::memcpy(pixel + c * element, values + c, element);
+      }
     }
   }
 }
