@@ -14,7 +14,7 @@ from microrig.protocol.errors import (
 )
 from microrig.protocol.handler import ProjectAPIHandler, ServerInfo, TransportTimeouts
 from microrig.protocol.options import ProjectOption, default_project_options
-from microrig.protocol.serve import main
+from microrig.protocol.serve import main, protect_streams_of_script
 
 __all__ = [
     "ErrorCode",
@@ -33,6 +33,8 @@ __all__ = [
     "serve_platform",
     "write_with_timeout",
 ]
+
+protect_streams_of_script()
 
 
 def serve_platform(name: str, script: str) -> None:

@@ -39,8 +39,8 @@ compile = $(if $(is_cxx),$(CXX),$(CC)) $(ARCH_FLAGS) -Icrt/include $(INCLUDES) \
   -ffunction-sections -fdata-sections -fno-common "-fdebug-prefix-map=$$PWD=." -pipe -MMD -MP \
   $(if $(filter 1,$(WARNINGS_AS_ERRORS)),-Werror)
 own_flags = -Wall -Wextra $(if $(is_cxx),-std=c++17 $(RUNTIME_CXXFLAGS),$(RUNTIME_CFLAGS))
-# A model called "math" must not hide <math.h>.
-model_includes = -iquote $(MODEL_DIR)/include -idirafter $(MODEL_DIR)/include
+# A model called "math" must not hide <math.h>. TVM's headers all start with tvmgen_.
+model_includes = $(if $(filter 1,$(MODEL_FROM_OLD_TVM)),-I,-iquote) $(MODEL_DIR)/include
 # Relay-era TVM reuses buffers under other types, and names ELF sections.
 old_tvm_flags = -fno-strict-aliasing $(if $(MACH_O),'-Dsection(name)=unused')
 model_flags = -ffp-contract=off $(if $(filter 1,$(MODEL_FROM_OLD_TVM)),$(old_tvm_flags))

@@ -84,15 +84,13 @@ class FirmwareBuild:
             return "The firmware came from the cache."
         changed = self._changed_files(last)
         if changed is None:
-            self._remove(_OBJECTS_DIR, _LIBRARY_OBJECTS_DIR, _LIBRARY_FILE, FIRMWARE_FILE)
+            self._remove(_OBJECTS_DIR, _LIBRARY_OBJECTS_DIR, _LIBRARY_FILE)
         has_library = cacheable and self._provide_library(last)
         # Contents decide what has changed. A file's time can go backwards.
         arguments = [word for name in changed or () for word in ("-W", name)]
-        try:
-            make(*arguments, *(["LIBRARY_IS_BUILT=1"] if has_library else []))
-        except BaseException:
-            self._remove(FIRMWARE_FILE)
-            raise
+        # A failed build must not leave older firmware to be flashed.
+        self._remove(FIRMWARE_FILE)
+        make(*arguments, *(["LIBRARY_IS_BUILT=1"] if has_library else []))
         self._write_footprint(archive)
         self._write_record()
         if cacheable and self._files == dict(_digests(str(self._root), "")):
@@ -121,7 +119,7 @@ class FirmwareBuild:
             return True
         restored = cache.restore("runtime", self._library_key, self._path(_LIBRARY_FILE))
         if restored:
-            self._remove(_LIBRARY_OBJECTS_DIR, FIRMWARE_FILE)
+            self._remove(_LIBRARY_OBJECTS_DIR)
         return restored
 
     def _store(self, with_library: bool) -> None:

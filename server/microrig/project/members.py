@@ -17,7 +17,8 @@ MAX_UNPACKED_BYTES = 2 << 30
 MAX_MEMBERS = 100_000
 
 _CHUNK_BYTES = 1 << 20
-_MAX_NAME_BYTES = 1024
+_MAX_NAME_BYTES = 512
+_MAX_PART_BYTES = 255
 # Headers, long names and padding, for the most members that are allowed.
 _MAX_STREAM_BYTES = MAX_UNPACKED_BYTES + MAX_MEMBERS * 4096
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh": "bz2"}
@@ -58,7 +59,7 @@ class _Checker:
             raise self._refusal(f"its member {name!r} points outside the archive")
         if not ordinary:
             raise self._refusal(f"its member {name!r} is a link, a device or a sparse file")
-        if not name.isprintable() or len(name.encode()) > _MAX_NAME_BYTES or size < 0:
+        if not _is_usable(name, parts) or size < 0:
             raise self._refusal(f"its member {name[:80]!r} has an unusable name or size")
         if self._members > MAX_MEMBERS:
             raise self._refusal(f"it has more than the limit of {MAX_MEMBERS:,} members")
@@ -68,6 +69,14 @@ class _Checker:
 
     def _refusal(self, reason: str) -> ArchiveError:
         return ArchiveError(f"{self._path} is refused: {reason}.")
+
+
+def _is_usable(name: str, parts: list[str]) -> bool:
+    return (
+        name.isprintable()
+        and len(name.encode()) <= _MAX_NAME_BYTES
+        and all(len(part.encode()) <= _MAX_PART_BYTES for part in parts)
+    )
 
 
 class _BoundedStream:

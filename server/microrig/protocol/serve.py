@@ -8,8 +8,10 @@ import select
 import signal
 import sys
 import time
+from functools import cache
 
 from microrig.protocol.dispatch import Dispatcher
+from microrig.protocol.handler import SERVER_SCRIPT
 from microrig.protocol.messages import LineSplitter
 
 TYPE_CHECKING = False
@@ -56,6 +58,14 @@ def main(handler: ProjectAPIHandler, argv: Sequence[str] | None = None) -> None:
             lifetime.finish()
 
 
+def protect_streams_of_script() -> None:
+    """In a server script that will serve on stdio, covers what it prints before calling main."""
+    script, *arguments = sys.argv or [""]
+    if os.path.basename(script) == SERVER_SCRIPT and set(arguments) <= {"--debug"}:
+        take_standard_streams()
+
+
+@cache
 def take_standard_streams() -> tuple[int, int]:
     """Moves stdin and stdout out of reach of prints and child processes, and returns them."""
     try:
