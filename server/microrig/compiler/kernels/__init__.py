@@ -8,6 +8,7 @@ from microrig.compiler.graph import Operator
 from microrig.compiler.kernel import Kernel
 from microrig.compiler.kernels.arm.dsp import Dsp
 from microrig.compiler.kernels.arm.helium import Helium
+from microrig.compiler.kernels.copying import concatenate_kernel, pad_kernel
 from microrig.compiler.kernels.cpu import Cpu
 from microrig.compiler.kernels.elementwise import elementwise_kernel
 from microrig.compiler.kernels.pooling import mean_kernel, pool_kernel
@@ -29,6 +30,9 @@ _WRITERS: dict[str, Callable[[Operator, str, Cpu], Kernel | None]] = {
     "average_pool2d": pool_kernel,
     "max_pool2d": pool_kernel,
     "mean": mean_kernel,
+    "concatenate": concatenate_kernel,
+    "pad": pad_kernel,
+    "transpose_conv2d": weighted_kernel,
     "conv2d": weighted_kernel,
     "depthwise_conv2d": weighted_kernel,
     "fully_connected": weighted_kernel,

@@ -61,7 +61,7 @@ class _Staging:
             weights,
             self.layer.scaling,
             step=self.columns.advance * self.column_bytes,
-            out_step=self.columns.out_step * self.layer.window.out_channels,
+            out_step=self.columns.out_step * self.layer.window.out_pixel_bytes,
             counts=frozenset(strip.pixels for strip in self.strips),
             tap_step=self.pixel_bytes,
             order=order,
@@ -96,7 +96,7 @@ class _Staging:
         )
         strips = "\n".join(
             f"  {{{strip.column * window.channels}, {strip.before}, {strip.inside}, {strip.after}, "
-            f"{strip.output * window.out_channels}, {strip.pixels}}},"
+            f"{strip.output * window.out_pixel_bytes}, {strip.pixels}}},"
             for strip in self.strips
         )
         return Kernel(
@@ -118,7 +118,7 @@ def dense_kernel(cpu: Cpu, layer: Convolution) -> Kernel:
 
 
 def depthwise_kernel(cpu: Cpu, layer: Convolution) -> Kernel:
-    channels, out_channels = layer.window.channels, layer.window.out_channels
+    channels, out_channels = layer.window.channels, layer.scaling.channels
     staging = _Staging(cpu, layer, round_up(out_channels, cpu.alignment), _DEPTHWISE_PIXELS)
     if channels == out_channels:
         stage, order = cpu.stage(channels, staging.column_bytes), cpu.order(channels)

@@ -108,6 +108,15 @@ class Cpu(ABC):
         text = template("stage", value=value, channels=channels, copies=copies, to_step=to_step)
         return specialised("stage", text, shared("types"))
 
+    def copy(self, length: int, to_step: int, aligned: bool) -> Routine:
+        """Is called like `stage`, but moves runs of bytes unchanged, from the lowest address up.
+
+        `aligned` promises that every run starts and ends on a word.
+        """
+        unit, size = ("microrig_word", 4) if aligned else ("int8_t", 1)
+        text = template("copy", unit=unit, units=length // size, to_step=to_step)
+        return specialised("copy", text, shared("types"))
+
     @abstractmethod
     def dense(self, job: Job) -> Arithmetic:
         """Every output channel is a dot product with the whole staged patch."""

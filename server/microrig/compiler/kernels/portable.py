@@ -20,10 +20,7 @@ class Scalar(Cpu):
         self.tile_pixels = tile_pixels
 
     def stage(self, channels: int, to_step: int) -> Routine:
-        if channels % 4:
-            return super().stage(channels, to_step)
-        text = template("stage_words", words=channels // 4, to_step=to_step)
-        return specialised("stage", text, shared("types"))
+        return self.copy(channels, to_step, aligned=channels % 4 == 0)
 
     def dense(self, job: Job) -> Arithmetic:
         return self._arithmetic(job, "dense", template("scalar_dense", tile=self.tile_pixels))

@@ -11,6 +11,7 @@ from microrig.compiler.kernels.convolution import Convolution, dense_kernel, dep
 from microrig.compiler.kernels.cpu import Cpu
 from microrig.compiler.kernels.matrix import matrix_kernel
 from microrig.compiler.kernels.scaling import scaled_weights
+from microrig.compiler.kernels.transposed import transposed_kernel
 from microrig.compiler.kernels.window import window_of
 
 
@@ -32,6 +33,8 @@ def weighted_kernel(operator: Operator, name: str, cpu: Cpu) -> Kernel | None:
 
     window = window_of(operator, weights.shape[1:3])
     layer = Convolution(name, window, weights, scaling, quantization.zero_point_of(source))
+    if operator.kind == "transpose_conv2d":
+        return transposed_kernel(cpu, layer)
     # On a single input channel, a depthwise convolution is an ordinary one.
     if depthwise and window.channels > 1:
         return depthwise_kernel(cpu, layer)

@@ -27,7 +27,7 @@ class Axis:
     @property
     def is_padded(self) -> bool:
         last = (self.out_size - 1) * self.stride + (self.window - 1) * self.dilation
-        return self.padding_before > 0 or last >= self.size
+        return self.padding_before > 0 or last - self.padding_before >= self.size
 
 
 @dataclass(frozen=True)
@@ -91,15 +91,13 @@ class Window:
     vertical: Axis
     horizontal: Axis
     channels: int
-    out_channels: int
+    #: From one output pixel to the next, and from one row to the next.
+    out_pixel_bytes: int
+    out_row_bytes: int
 
     @property
     def row_bytes(self) -> int:
         return self.horizontal.size * self.channels
-
-    @property
-    def out_row_bytes(self) -> int:
-        return self.horizontal.out_size * self.out_channels
 
     def output_lead(self, strips: list[Strip], out_step: int) -> int:
         """How far the output must start below the input, so as never to overtake what is unread.
@@ -113,7 +111,7 @@ class Window:
         starts = np.array([strip.column for strip in strips])
         ends = np.array([strip.output + (strip.pixels - 1) * out_step + 1 for strip in strips])
         read = (batch * rows.size + top) * self.row_bytes + starts * self.channels
-        written = (batch * rows.out_size + row) * self.out_row_bytes + ends * self.out_channels
+        written = (batch * rows.out_size + row) * self.out_row_bytes + ends * self.out_pixel_bytes
         still_needed = np.minimum.accumulate(read.ravel()[::-1])[::-1]
         return int((written.ravel()[:-1] - still_needed[1:]).max(initial=0))
 
@@ -132,4 +130,7 @@ def window_of(operator: Operator, sizes: Sequence[int]) -> Window:
         )
         for axis in range(2)
     )
-    return Window(source.shape[0], vertical, horizontal, source.shape[3], output.shape[3])
+    batches, _, width, out_channels = output.shape
+    return Window(
+        batches, vertical, horizontal, source.shape[3], out_channels, width * out_channels
+    )

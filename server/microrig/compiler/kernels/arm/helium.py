@@ -15,6 +15,9 @@ class Helium(Cpu):
     def stage(self, channels: int, to_step: int) -> Routine:
         return helium_streams.stage(channels, to_step)
 
+    def copy(self, length: int, to_step: int, aligned: bool) -> Routine:
+        return helium_streams.stage(length, to_step)
+
     def dense(self, job: Job) -> Arithmetic:
         return Dense(job).write()
 

@@ -3,6 +3,7 @@ MICRORIG_INLINE void microrig_average(const microrig_sum* restrict sums, int32_t
                                       int32_t high) {
   for (int32_t channel = 0; channel < channels; ++channel) {
     const int32_t nudge = sums[channel] < 0 ? -(count / 2) : count / 2;
-    out[channel] = (int8_t)microrig_clamp((sums[channel] + nudge) / count, low, high);
+    const int32_t mean = (sums[channel] + nudge) / count;
+    out[channel] = (int8_t)(low == -128 && high == 127 ? mean : microrig_clamp(mean, low, high));
   }
 }
