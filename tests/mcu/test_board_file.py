@@ -69,7 +69,11 @@ def test_files_as_people_save_them_mean_the_same(path, data):
         ("version = 1", "version = 2", "is 2, but this microrig reads up to 1"),
         ("baud =", "buad =", "serial.buad is not a known key. Did you mean 'baud'?"),
         ("[memory]", "[Memory]", "Did you mean 'memory'?"),
-        ("baud = 115200", 'baud = "fast"', "serial.baud must be a whole number, not the text 'fast'"),
+        (
+            "baud = 115200",
+            'baud = "fast"',
+            "serial.baud must be a whole number, not the text 'fast'",
+        ),
         ("baud = 115200", "baud = true", "must be a whole number, not true"),
         ("baud = 115200", "baud = 0", "must be at least 1"),
         ("baud = 115200", "baud = 115 200", "is not valid TOML"),

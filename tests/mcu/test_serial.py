@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from microrig.cli.main import main
-from microrig.errors import LinkError, UsageError
+from microrig.errors import BoardMissingError, LinkError, UsageError
 from microrig.protocol.errors import IoTimeoutError, TransportClosedError
 from microrig.transport.process import Child
 from microrig.transport.serial_link import LineSettings, open_serial
@@ -139,7 +139,7 @@ def test_a_line_that_cannot_be_driven_is_an_error(cable):
 @pytest.mark.parametrize(
     ("name", "error", "message"),
     [
-        ("{folder}/ttyACM9", LinkError, "After 0.2 s: The serial port .* does not exist"),
+        ("{folder}/ttyACM9", BoardMissingError, "After 0.2 s: The serial port .* does not exist"),
         ("{folder}/file", LinkError, "cannot be used as a serial port"),
         ("{folder}", LinkError, "cannot be used as a serial port"),
         ("telepathy://board", UsageError, "protocol 'telepathy' not known"),

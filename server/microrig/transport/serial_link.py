@@ -50,7 +50,7 @@ def open_serial(choice: PortChoice, line: LineSettings, wait_sec: float = 0) -> 
         except (PortNotFoundError, PortNotReadyError) as error:
             if deadline.expired:
                 waited = f"After {wait_sec:g} s: " if wait_sec else ""
-                raise LinkError(f"{waited}{error}") from None
+                raise type(error)(f"{waited}{error}") from None
         time.sleep(deadline.remaining(_RETRY_SEC) or 0)
 
 

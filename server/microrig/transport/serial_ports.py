@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from microrig.errors import LinkError, MicrorigError, UsageError
+from microrig.errors import BoardMissingError, MicrorigError, UsageError
 
 
-class PortNotFoundError(LinkError):
+class PortNotFoundError(BoardMissingError):
     """The port is not there now. It may yet appear."""
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # An emulated board's flash memory.
 _FLASHED_IMAGE = "build/flashed.elf"
 _HANDSHAKE_RETRY_SEC = 1.0
+_PORTABLE_TARGETS = ("generic", "host")
 _ALSO_RUNS = {"cortex-m55": ("cortex-m4",)}
 _COMPILER_PACKAGES = {
     "cortex-m": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
@@ -45,8 +46,12 @@ class McuHandler(FirmwareHandler):
     def check_archive(self, archive: ArchiveInfo, options: Options) -> None:
         super().check_archive(archive, options)
         board = self._board = self._chosen_board(options["board"])
-        target = archive.manifest["target"] if archive.manifest else "generic"
-        if target not in ("generic", board.cpu.kernels, *_ALSO_RUNS.get(board.cpu.kernels, ())):
+        target = _target_of(archive)
+        if target not in (
+            *_PORTABLE_TARGETS,
+            board.cpu.kernels,
+            *_ALSO_RUNS.get(board.cpu.kernels, ()),
+        ):
             raise ArchiveError(
                 f"{archive.path} was compiled for {target}, but {board.name} takes code for "
                 f"{board.cpu.kernels}. Compile the model again with this --board."
@@ -145,6 +150,11 @@ class McuHandler(FirmwareHandler):
                 "Emulated by QEMU: counts are instructions, not cycles, "
                 "and times are not those of hardware."
             )
+        target, kernels = _target_of(self.archive), self.board.cpu.kernels
+        if self.archive.manifest and kernels not in (target, "generic"):
+            report["notes"].append(
+                f"The model was compiled for {target}. With this --board it gets {kernels} kernels."
+            )
         return report
 
     def explain(self, text: str) -> str:
@@ -209,6 +219,10 @@ class McuHandler(FirmwareHandler):
             transport.close()
             raise
         return transport
+
+
+def _target_of(archive: ArchiveInfo) -> str:
+    return archive.manifest["target"] if archive.manifest else "generic"
 
 
 def _board_name(options: Options) -> str:
