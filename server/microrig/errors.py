@@ -54,6 +54,12 @@ class LinkError(MicrorigError):
     kind = "link"
 
 
+class BoardMissingError(LinkError):
+    """The board is not plugged in, or the lab has no such board."""
+
+    kind = "missing-board"
+
+
 class DeviceError(MicrorigError):
     """The firmware reported an error, faulted or crashed."""
 

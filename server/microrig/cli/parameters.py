@@ -109,3 +109,20 @@ def _disable_cache(context: click.Context, _parameter: object, disabled: bool) -
 
         context.meta["no_cache"] = True
         os.environ[settings.DISABLE_VARIABLE] = "1"
+
+
+def lab_options(command: _Command) -> _Command:
+    lab = click.option(
+        "--lab",
+        type=EXISTING_FILE,
+        envvar="MICRORIG_LAB",
+        help="Take boards from this lab file. --board may then be a name or a tag in it.",
+    )
+    wait = click.option(
+        "--wait",
+        type=click.FloatRange(min=0),
+        default=600.0,
+        metavar="SECONDS",
+        help="How long to wait for a board that is in use [600].",
+    )
+    return lab(wait(command))

@@ -38,7 +38,8 @@ def check_outputs(
         return Check(reference, True, f"{counted} with {reference}.")
     wrong = sum(map(bool, problems))
     message = (
-        f"{wrong} of {len(cases)} cases differ from {reference}. In case {index}, {problems[index]}."
+        f"{wrong} of {len(cases)} cases differ from {reference}. "
+        f"In case {index}, {problems[index]}."
         if wrong
         else f"The outputs agree with {reference}, but a layer does not."
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -70,7 +69,9 @@ def _generate(deployment: Deployment, folder: Path, progress: Progress) -> Proje
     if kind != "model" and (deployment.shapes or deployment.records):
         raise UsageError(f"{source} is compiled already, so --shape and --records do not apply.")
     if kind == "project":
-        return _open(deployment)
+        if deployment.template is not None:
+            raise UsageError(f"{source} is generated already, so --template does not apply.")
+        return open_project(source, options=options, timeout=deployment.timeout)
     if kind == "model":
         board = find_board(deployment.board or DEFAULT_BOARD)
         for_compiler, options = compiling.split_options(board, options)
@@ -92,19 +93,3 @@ def _generate(deployment: Deployment, folder: Path, progress: Progress) -> Proje
             options=options,
             timeout=deployment.timeout,
         )
-
-
-def _open(deployment: Deployment) -> Project:
-    source = deployment.source
-    if deployment.template is not None:
-        raise UsageError(f"{source} is generated already, so --template does not apply.")
-    project = open_project(source, options=deployment.options, timeout=deployment.timeout)
-    if deployment.board is not None:
-        with project:
-            own_board = project.report()["board"]
-        if find_board(deployment.board).name != own_board:
-            raise UsageError(
-                f"{source} was generated for {own_board}. For {os.fspath(deployment.board)}, "
-                "run the model or the archive, or create another project."
-            )
-    return project

@@ -15,6 +15,7 @@ from microrig.project.archive import ArchiveInfo, read_archive
 from microrig.project.marker import ARCHIVE_FILE
 from microrig.protocol.handler import SERVER_SCRIPT
 from microrig.transport.client import Client
+from microrig.transport.link import Link
 from microrig.workflow.servers import runtime_dir_for, start_server
 
 if TYPE_CHECKING:
@@ -59,9 +60,10 @@ class Project:
         """Opens a session. `timeout` bounds each call, and `on_log` gets each line of its log."""
         from microrig.device import Device
 
-        archive = self._archive()
-        link = self._server().open_link(self._with(options))
-        return Device(link, archive, timeout=timeout or self._timeout, on_log=on_log)
+        archive = archive_of(self)
+        return Device(
+            open_link(self, options), archive, timeout=timeout or self._timeout, on_log=on_log
+        )
 
     def report(self) -> dict[str, Any]:
         """The board, where code executes and, once built, what the model costs there."""
@@ -78,9 +80,6 @@ class Project:
         if self._client is None:
             self._client = start_server(self.directory, self._timeout)
         return self._client
-
-    def _archive(self) -> ArchiveInfo:
-        return read_archive(self.directory / self._server().info["model_library_format_path"])
 
     def _with(self, options: Options | None) -> dict[str, Any]:
         return {**self._options, **(options or {})}
@@ -123,6 +122,20 @@ def open_project(
             f"{os.fspath(directory)} is not a generated project. Make one with `microrig create`."
         )
     return Project(project_dir, options or {}, timeout)
+
+
+def open_link(project: Project, options: Options | None = None) -> Link:
+    return project._server().open_link(project._with(options))
+
+
+def archive_of(project: Project) -> ArchiveInfo:
+    return read_archive(project.directory / project._server().info["model_library_format_path"])
+
+
+def options_of(project: Project) -> dict[str, Any]:
+    """Every option that the project has, with the value in force."""
+    defaults = {option.name: option.default for option in project._server().options}
+    return {**defaults, **project._options}
 
 
 def is_project(directory: Path) -> bool:

@@ -14,7 +14,7 @@ from microrig.device import Device
 from microrig.errors import UsageError
 from microrig.project.manifest import Manifest
 from microrig.workflow.inputs import Cases
-from microrig.workflow.project import Project
+from microrig.workflow.project import Project, archive_of
 
 if TYPE_CHECKING:
     from microrig.workflow.checking import Check
@@ -72,7 +72,7 @@ def run_cases(
     check_against: Path | None = None,
     profile: bool = False,
 ) -> RunResult:
-    manifest = project._archive().manifest
+    manifest = archive_of(project).manifest
     if profile and manifest is None:
         raise UsageError(
             "--profile needs an archive that microrig compiled. Run the .tflite or .onnx file."
@@ -104,6 +104,7 @@ def run_cases(
 
         result.check = check_outputs(device, check_against, inputs, outputs)
     if profile:
+        result.notes += report.get("profile_notes", [])
         result.layers = [
             LayerCost(
                 run.layer["name"],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from microrig.cli.parameters import EXISTING_FILE, json_option
+from microrig.cli.parameters import EXISTING_FILE, OUTPUT_FILE, json_option
 from microrig.cli.tables import print_table
 
 if TYPE_CHECKING:
@@ -22,8 +22,16 @@ if TYPE_CHECKING:
     multiple=True,
     help="Also match ports against this board file. Repeatable.",
 )
+@click.option(
+    "--write-lab",
+    type=OUTPUT_FILE,
+    is_flag=False,
+    flag_value="lab.toml",
+    metavar="[FILE]",
+    help="Start a lab file from the attached boards [lab.toml].",
+)
 @json_option
-def command(board_files: tuple[Path, ...], as_json: bool) -> None:
+def command(board_files: tuple[Path, ...], write_lab: Path | None, as_json: bool) -> None:
     """List serial ports with the boards that they match, and count accelerators."""
     from microrig.platforms.accelerators import count_accelerators
     from microrig.platforms.mcu import built_in_board_files
@@ -32,6 +40,12 @@ def command(board_files: tuple[Path, ...], as_json: bool) -> None:
 
     boards = [read_board_file(path) for path in (*built_in_board_files(), *board_files)]
     ports = [_describe(port, boards) for port in list_ports()]
+    if write_lab is not None:
+        from microrig.lab.starter import write_starter_lab
+
+        files = zip(boards[len(boards) - len(board_files) :], board_files, strict=True)
+        write_starter_lab(write_lab, ports, {board.name: path for board, path in files})
+        click.echo(f"Wrote {write_lab}. Look it over, then use it with --lab.", err=True)
     accelerators = count_accelerators()
     if as_json:
         click.echo(json.dumps({"ports": ports, "accelerators": accelerators}, indent=2))

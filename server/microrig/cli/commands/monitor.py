@@ -1,18 +1,18 @@
 from __future__ import annotations
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from microrig.cli.parameters import EXISTING_FOLDER, project_options
+from microrig.cli.parameters import EXISTING_FOLDER, board_option, lab_options, project_options
 
 _IDLE_SEC = 0.2
 
 
 @click.command(epilog="Example: microrig monitor out/kws -O port=/dev/ttyACM0 -O reset=true")
-@click.argument("project", type=EXISTING_FOLDER)
+@click.argument("directory", metavar="PROJECT", type=EXISTING_FOLDER)
 @click.option(
     "--duration",
     type=click.FloatRange(min=0, min_open=True),
@@ -20,15 +20,29 @@ _IDLE_SEC = 0.2
     help="Stop after this long, instead of at Ctrl-C.",
 )
 @project_options
-def command(project: Path, duration: float | None, options: dict[str, str]) -> None:
+@board_option
+@lab_options
+def command(
+    directory: Path,
+    duration: float | None,
+    options: dict[str, str],
+    board: str | None,
+    lab: Path | None,
+    wait: float,
+) -> None:
     """Show what a project's board logs and prints, with timestamps."""
+    from microrig.lab.pool import Pool
     from microrig.platforms.mcu.console import Console
     from microrig.protocol.errors import IoTimeoutError
-    from microrig.transport.client import Client
     from microrig.transport.deadline import Deadline
+    from microrig.workflow.project import open_link, open_project
 
     console = Console()
-    with Client.start(project) as client, closing(client.open_link(options)) as link:
+    with (
+        open_project(directory, options=options) as project,
+        Pool(lab, wait_sec=wait).reserve(project, board) as reaching,
+        open_link(project, reaching) as link,
+    ):
         click.echo("Listening. Ctrl-C stops.", err=True)
         deadline = Deadline(duration)
         try:

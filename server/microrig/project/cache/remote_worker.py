@@ -21,9 +21,11 @@ from microrig.project.cache import entry
 def get(url: str, name: str, path: str) -> bool:
     files, root = _open(url)
     try:
-        with files.open(f"{root}/{entry.FORMAT_FOLDER}/{name}", "rb") as source:
-            with open(path, "wb") as output:
-                shutil.copyfileobj(source, output, 1 << 22)
+        with (
+            files.open(f"{root}/{entry.FORMAT_FOLDER}/{name}") as source,
+            open(path, "wb") as output,
+        ):
+            shutil.copyfileobj(source, output, 1 << 22)
     except FileNotFoundError:
         _require_existing(url)
         return False

@@ -1,0 +1,60 @@
+"""Named locks for the whole machine. The kernel frees one when its holder dies."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_MAX_RECORD_BYTES = 1 << 20
+
+
+class RecordLock:
+    """A lock whose file carries a record, which its holder writes and anyone reads.
+
+    filelock would empty that file, and cannot share it between users.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._descriptor = _open_for_all_users(hashlib.sha256(os.fsencode(name)).hexdigest()[:32])
+
+    def try_lock(self) -> bool:
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def read(self) -> dict[str, Any]:
+        try:
+            record = json.loads(os.pread(self._descriptor, _MAX_RECORD_BYTES, 0))
+        except ValueError:  # new, or caught between a write's two steps
+            return {}
+        return record if isinstance(record, dict) else {}
+
+    def write(self, record: dict[str, Any]) -> None:
+        os.ftruncate(self._descriptor, os.pwrite(self._descriptor, json.dumps(record).encode(), 0))
+
+    def close(self) -> None:
+        # Unlocking first also covers a forked child that still has the descriptor.
+        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        os.close(self._descriptor)
+
+
+def _open_for_all_users(file_name: str) -> int:
+    # Not TMPDIR, which differs between users and between CI jobs.
+    folder = Path(os.environ.get("MICRORIG_LEASE_DIR") or "/tmp/microrig-leases")
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        folder.chmod(0o1777)
+    flags = os.O_RDWR | os.O_NOFOLLOW
+    try:
+        descriptor = os.open(folder / file_name, flags | os.O_CREAT | os.O_EXCL, 0o666)
+    except FileExistsError:
+        return os.open(folder / file_name, flags)
+    os.fchmod(descriptor, 0o666)
+    return descriptor

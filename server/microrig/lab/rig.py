@@ -1,0 +1,170 @@
+"""The `rig` fixture, and what it shares with the other tests of its process."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from microrig.errors import BoardMissingError, BuildError, MissingDependencyError, UsageError
+from microrig.lab.deployed import DeployedModel
+from microrig.lab.leases import WAITING
+from microrig.lab.pool import Pool, Target
+from microrig.platforms.registry import DEFAULT_BOARD
+from microrig.project.cache import tree_digest
+from microrig.workflow import scratch
+from microrig.workflow.deploying import Deployment, build_project, source_kind
+from microrig.workflow.project import open_project
+
+_REPORTED = ("board", "firmware_sha256", "flash_bytes", "ram_bytes")
+
+
+class Workshop:
+    """One pytest process's pool and built projects."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.flags = config.option
+        self._events: list[str] = []
+        self._projects: dict[str, Path] = {}
+        self._folders: list[Path] = []
+        self.options = dict(map(_key_and_value, self.flags.rig_option))
+        lab = self.flags.rig_lab or os.environ.get("MICRORIG_LAB")
+        self.pool = Pool(
+            Path(lab) if lab else None,
+            wait_sec=self.flags.rig_wait,
+            run_id=getattr(config, "workerinput", {}).get("testrunuid"),
+            on_event=self._hear,
+        )
+        selectors = dict.fromkeys(self.flags.rig_board or [DEFAULT_BOARD])
+        self.targets = [target for selector in selectors for target in self.pool.targets(selector)]
+
+    def built(self, deployment: Deployment) -> Path:
+        """The project's folder. Each deployment is built once."""
+        is_project = source_kind(deployment.source) == "project"
+        files = filter(None, [None if is_project else deployment.source, deployment.records])
+        key = f"{deployment} {tree_digest(*files)}"
+        if key not in self._projects:
+            folder = scratch.new_folder()
+            self._folders.append(folder)
+            try:
+                with build_project(deployment, folder) as project:
+                    self._projects[key] = project.directory
+            except BuildError:
+                self.keep(folder)
+                raise
+        return self._projects[key]
+
+    def keep(self, path: Path) -> None:
+        self._folders = [folder for folder in self._folders if not path.is_relative_to(folder)]
+
+    def take_events(self) -> list[str]:
+        events, self._events = self._events, []
+        return events
+
+    def close(self) -> None:
+        for folder in self._folders:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _hear(self, event: str) -> None:
+        print(event)
+        if not event.startswith(WAITING):
+            self._events.append(event)
+
+
+class Rig:
+    def __init__(self, workshop: Workshop, target: Target, test: pytest.Item) -> None:
+        #: The name of the board that this run of the test is for.
+        self.board = target.name
+        self._workshop = workshop
+        self._target = target
+        self._test = test
+        self._projects: list[Path] = []
+        self._logs: list[str] = []
+        self._devices: list[DeployedModel] = []
+        self._holdings: list[ExitStack] = []
+
+    @contextmanager
+    def deploy(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        board: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        records: str | os.PathLike[str] | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[DeployedModel]:
+        """Puts a model or an archive on a free board. `board` asks for another than the test's."""
+        __tracebackhide__ = True
+        workshop = self._workshop
+        target = self._target if board is None else workshop.pool.target(board)
+        deployment = Deployment(
+            Path(model).resolve(),
+            target.board,
+            options={**workshop.options, **(options or {})},
+            shapes=shapes or {},
+            records=Path(records) if records else None,
+        )
+        with ExitStack() as holding:
+            self._holdings.append(holding)
+            try:
+                device = self._connect(deployment, target, timeout, holding)
+            except (BoardMissingError, MissingDependencyError) as error:
+                if workshop.flags.rig_require_boards:
+                    raise BoardMissingError(str(error)) from None
+                raise pytest.skip.Exception(str(error), _use_item_location=True) from None
+            yield device
+
+    def _connect(
+        self, deployment: Deployment, target: Target, timeout: float | None, holding: ExitStack
+    ) -> DeployedModel:
+        prefix = f"rig{len(self._projects) + 1}_" if self._projects else "rig_"
+        directory = self._workshop.built(deployment)
+        self._projects.append(directory)
+        project = holding.enter_context(open_project(directory, timeout=timeout))
+        report = project.report()
+        self._record(prefix, {name: report.get(name) for name in _REPORTED})
+        if self._workshop.flags.rig_build_only:
+            raise pytest.skip.Exception(
+                f"Built for {target.name}, not run.", _use_item_location=True
+            )
+        session = holding.enter_context(
+            self._workshop.pool.session(
+                target, project, purpose=self._test.nodeid, on_log=self._logs.append
+            )
+        )
+        device = DeployedModel(session, project.report(), deployment.source)
+        self._devices.append(device)
+        holding.callback(lambda: self._record(prefix, device._figures()))
+        return device
+
+    def _record(self, prefix: str, figures: Mapping[str, object]) -> None:
+        self._test.user_properties += [
+            (prefix + name, value) for name, value in figures.items() if value is not None
+        ]
+
+    def _evidence(self) -> list[tuple[str, str]]:
+        """The sections of a failed test's report. Its projects are kept."""
+        for directory in self._projects:
+            self._workshop.keep(directory)
+        sections = [("device log", "\n".join(self._logs) or "(empty)")] if self._devices else []
+        sections += [
+            (f"last traffic with {d.name}", d._device.recent_traffic()) for d in self._devices
+        ]
+        return sections + [("project kept", str(path)) for path in dict.fromkeys(self._projects)]
+
+    def _release_all(self) -> None:
+        for holding in reversed(self._holdings):
+            holding.close()
+
+
+def _key_and_value(pair: str) -> tuple[str, str]:
+    key, equals, value = pair.partition("=")
+    if not key or not equals:
+        raise UsageError(f"--rig-option takes KEY=VALUE, not '{pair}'.")
+    return key, value
