@@ -8,7 +8,9 @@ ifeq ($(DEBUG_INFO),1)
 ARCH_FLAGS = -gdwarf-4
 endif
 
-RUNTIME_CFLAGS = -O2
+# Most of the runtime is cold, and compiles faster at -O1. These three touch every byte.
+RUNTIME_CFLAGS = -O1
+$(patsubst %,build/library/crt/src/%.c.o,frame inbox outbox): RUNTIME_CFLAGS = -O2
 MODEL_CFLAGS = -O3 $(NATIVE_FLAGS)
 LIBRARY_SOURCES = src/main.c
 FIRMWARE_SOURCES = src/workspace.c

@@ -176,6 +176,10 @@ def test_a_server_that_misses_the_deadline_is_ended(foreign):
         assert_all_end([client.pid])
 
 
+def test_a_dropped_client_ends_its_server(foreign):
+    assert_all_end([Client.start(foreign).pid])
+
+
 @pytest.mark.parametrize("reply", ["noise", '{"jsonrpc": "2.0", "id": 1, "result": 5}'])
 def test_a_command_can_be_given_and_its_nonsense_is_named(tmp_path, reply):
     code = (

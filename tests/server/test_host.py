@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from microrig.device import Device
-from microrig.errors import DeviceError, UsageError
+from microrig.errors import DeviceError, MicrorigError, UsageError
 from microrig.project.archive import read_archive
 from microrig.project.footprint import workspace_needed
 from microrig.project.glue import arena_glue
@@ -117,11 +117,26 @@ def test_a_crash_gives_its_signal_and_last_output(built):
         assert any(isinstance(cause, TransportClosedError) for cause in causes)
 
 
+def test_a_sanitizers_report_is_part_of_the_error(built):
+    body = "volatile char *p = malloc(1); result->v_int64 = p[args[0].v_int64];"
+    client = built(made.operator(body), cflags="-O0 -fsanitize=address,undefined")
+    with connect(client) as device:
+        device.call("probe", 0)
+        with pytest.raises(DeviceError, match="heap-buffer-overflow"):
+            device.call("probe", 5)
+
+
+def test_the_firmware_can_be_told_to_reset(built):
+    with connect(built(made.operator())) as device, pytest.raises(MicrorigError, match="reset"):
+        device.call("tvm.testing.reset_server")
+        device.call("probe")
+
+
 def test_closing_ends_firmware_that_is_stuck(built):
     client = built(made.operator("for (;;) sleep(1);"))
     with Device(client.open_link(), None, timeout=0.3) as device:
         family = descendants(client.pid)
-        with pytest.raises(Exception, match=r"0\.3"):
+        with pytest.raises(MicrorigError, match=r"0\.3"):
             device.call("probe")
     assert_all_end(family)
 

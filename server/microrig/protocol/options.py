@@ -135,8 +135,9 @@ def convert_option(option: ProjectOption, value: Any) -> Any:
         ) from None
     if option.choices and converted not in option.choices:
         choices = [str(choice) for choice in option.choices]
+        near = suggestion(str(value)[:100], choices)
         raise UsageError(
-            f"The option '{option.name}' cannot be {value!r}.{suggestion(str(value)[:100], choices)} "
+            f"The option '{option.name}' cannot be {value!r}.{near} "
             f"Choose from: {', '.join(choices)}."
         )
     return converted

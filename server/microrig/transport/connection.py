@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,6 +48,8 @@ class ServerConnection:
         its_input, write_fd = os.pipe()
         read_fd, its_output = os.pipe()
         self._pipes = PipeTransport(read_fd, write_fd)
+        # A client that is dropped unclosed must not keep its server.
+        weakref.finalize(self, self._pipes.close)
         self._channel, its_channel = socket.socketpair()
         try:
             self.child = Child(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -198,6 +199,9 @@ def run_program(
 def last_output(child: Child) -> str:
     """The end of a message about a failed program."""
     tail = child.tail()
+    # A sanitizer ends with a long legend. What went wrong is further up.
+    report = re.search(r"^==\d+==ERROR: .*(?:\n.*){0,19}", child.tail(1000), re.MULTILINE)
+    tail = report[0] if report else tail
     return f" Its last output:\n{tail}" if tail else " It printed nothing."
 
 
