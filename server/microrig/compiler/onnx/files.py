@@ -16,9 +16,9 @@ def damaged(path: Path, detail: str) -> CompileError:
 
 
 def external_files(path: Path) -> list[Path]:
-    """The files that hold the model's weights, if it keeps them outside."""
+    """The files that hold the model's weights, if it is ONNX and keeps them outside."""
     content = _read(path)
-    if b"location" not in content:
+    if b"location" not in content or content[4:8] == b"TFL3":
         return []
     return _data_files(path, _parse(path, content))
 

@@ -36,19 +36,3 @@ class Source:
     def as_held(self, value: NDArray[Any]) -> NDArray[Any]:
         value = value.transpose(self.order) if self.order else value
         return (value.astype(np.int16) - 128).astype(np.int8) if self.as_int8 else value
-
-
-class LayerValues(dict[int | str, NDArray[Any]]):
-    """onnxruntime's values by name, which can be looked up by any source as well."""
-
-    def __missing__(self, text: str) -> NDArray[Any]:
-        source = Source.parse(text, self.keys())
-        if source.name not in self.keys():
-            raise KeyError(text)
-        return source.as_held(self[source.name])
-
-    def __contains__(self, text: object) -> bool:
-        return isinstance(text, str) and Source.parse(text, self.keys()).name in self.keys()
-
-    def get(self, text: Any, default: Any = None) -> Any:
-        return self[text] if text in self else default  # noqa: SIM401

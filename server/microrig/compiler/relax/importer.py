@@ -12,7 +12,12 @@ from microrig.compiler.graph import Graph, Operator
 from microrig.compiler.relax.builder import GraphBuilder, Value
 from microrig.compiler.relax.faults import Faults, Unsupported
 from microrig.compiler.relax.fusion import fuse
-from microrig.compiler.relax.primfunc import check_self_contained, is_buffer, split_parameters
+from microrig.compiler.relax.primfunc import (
+    check_self_contained,
+    is_buffer,
+    split_parameters,
+    with_shapes,
+)
 from microrig.compiler.relax.reader import FunctionReader, flatten
 from microrig.compiler.relax.shapes import UNNAMED, Dimension, fix_shapes
 from microrig.errors import CompileError, UsageError
@@ -109,12 +114,7 @@ def _import_tir(function: Any, shapes: Shapes) -> Graph:
     function = tvm.tirx.PrimFunc(
         [*inputs, *outputs], function.body, function.ret_type, attrs=function.attrs
     )
-    static = {
-        buffer: tvm.tirx.decl_buffer(fixed[name], str(buffer.dtype))
-        for name, buffer in zip(names, inputs, strict=False)
-        if not all(isinstance(size, int) for size in _dimensions(buffer.shape))
-    }
-    function = function.specialize(static) if static else function
+    function = with_shapes(function, [fixed[name] for name in names[: len(inputs)]])
     builder, tensors = GraphBuilder(), []
     for name, buffer in zip(names, function.params, strict=True):
         shape = _dimensions(buffer.shape)

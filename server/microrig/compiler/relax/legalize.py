@@ -11,7 +11,7 @@ from microrig.compiler.graph import Operator, Tensor
 from microrig.compiler.relax.builder import GraphBuilder, Value, check_tensor
 from microrig.compiler.relax.call import Call, Result, plain_attributes, tensor_type
 from microrig.compiler.relax.faults import Unsupported
-from microrig.compiler.relax.primfunc import check_self_contained
+from microrig.compiler.relax.primfunc import check_self_contained, with_shapes
 
 
 def _variable(tensor: Tensor) -> Any:
@@ -53,6 +53,7 @@ def emit_function(
 ) -> list[Tensor]:
     types = result_type.fields if isinstance(result_type, relax.TupleType) else [result_type]
     outputs = [builder.tensor(*tensor_type(each)) for each in types]
+    function = with_shapes(function, [tensor.shape for tensor in (*inputs, *outputs)])
     check_self_contained(function, [*inputs, *outputs])
     builder.operators.append(Operator(kind, list(inputs), outputs, attributes, function))
     return outputs

@@ -18,6 +18,19 @@ def is_buffer(parameter: Any) -> bool:
     return isinstance(parameter.ty, tvm.tirx.BufferType)
 
 
+def with_shapes(function: Any, shapes: Sequence[Sequence[int]]) -> Any:
+    """Fixes the symbolic sizes that the first parameters have."""
+    static = {}
+    for buffer, shape in zip(function.params, shapes, strict=False):
+        if is_buffer(buffer) and not all(isinstance(n, tvm.tirx.IntImm) for n in buffer.shape):
+            pairs = zip(buffer.shape, shape, strict=True)
+            sizes = [tvm.tirx.IntImm(str(declared.ty), size) for declared, size in pairs]
+            static[buffer] = tvm.tirx.decl_buffer(
+                sizes, str(buffer.dtype), elem_offset=buffer.elem_offset
+            )
+    return function.specialize(static) if static else function
+
+
 def check_self_contained(function: Any, tensors: Sequence[Tensor]) -> None:
     if len(function.params) != len(tensors) or not all(map(is_buffer, function.params)):
         raise Unsupported("its TIR function takes something other than its tensors")

@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from microrig.cli import parameters
+from microrig.cli.tables import duration, print_table
+from microrig.errors import MicrorigError
+
+if TYPE_CHECKING:
+    from microrig.compiler.tuning.records import Record
+    from microrig.compiler.tuning.search import Task
+
+
+@click.command(
+    "tune", epilog="Example: microrig tune net.onnx --board mps2-an386 --trials 64 -o net.jsonl"
+)
+@click.argument("model", type=parameters.EXISTING_FILE)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=parameters.OUTPUT_FILE,
+    metavar="RECORDS",
+    help="The records file. If it exists, tuning goes on from it.",
+)
+@parameters.board_option
+@click.option(
+    "--trials",
+    type=click.IntRange(min=1),
+    default=64,
+    show_default=True,
+    help="Trials for the whole model, counting those in RECORDS.",
+)
+@click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), default=1, help="Boards to measure on at once [1]."
+)
+@parameters.shape_option
+@parameters.project_options
+@parameters.timeout_option
+@parameters.cache_options
+def command(
+    model: Path,
+    output: Path,
+    board: str | None,
+    trials: int,
+    jobs: int,
+    shapes: dict[str, list[int]],
+    options: dict[str, str],
+    timeout: float | None,
+) -> None:
+    """Measure schedules on a board, for `compile --records`."""
+    from microrig.lab.tuning import DEFAULT_TIMEOUT_SEC, Bench, tune_model
+
+    def show(done: int, task: Task, record: Record) -> None:
+        step = "default" if record.sizes is None else f"{done}/{trials}"
+        click.echo(f"[{step}] {task.label}: {_progress(task, record)}", err=True)
+
+    bench = Bench(board, options, jobs, timeout or DEFAULT_TIMEOUT_SEC)
+    tasks = tune_model(model, output, bench, trials, shapes, show)
+    if not tasks:
+        click.echo("There is nothing to tune: each layer has a special kernel, or is not a sum.")
+    elif not any(task.default for task in tasks):
+        raise MicrorigError(
+            f"No kernel could be measured, even with its default schedule. {output} has each "
+            f"failure. The last one:\n{tasks[-1].records[-1].message}"
+        )
+    else:
+        _summarize(tasks)
+
+
+def _cost(record: Record | None) -> str | None:
+    if record is None or record.cost is None:
+        return None
+    return duration(record.cost) if record.unit == "seconds" else f"{record.cost:,}"
+
+
+def _progress(task: Task, record: Record) -> str:
+    if record.cost is None:
+        return f"failed ({record.kind}): {(record.message or '').partition(chr(10))[0]}"
+    return f"{_cost(record)}, best {_cost(task.best)}"
+
+
+def _summarize(tasks: list[Task]) -> None:
+    rows = []
+    for task in tasks:
+        default, best = task.default, task.best
+        before, after = (record.cost if record else None for record in (default, best))
+        share = f"{after / before:.0%}" if before and after else None
+        trials = sum(record.sizes is not None for record in task.records)
+        rows.append([task.label, task.layers, trials, _cost(default), _cost(best), share])
+    print_table(["Kernel", "Layers", "Trials", "Default", "Best", "Of default"], rows)
+    records = [record for task in tasks for record in task.records]
+    if any(record.unit == "instructions" for record in records):
+        click.echo("The figures are instruction counts, not cycles.")
+    else:
+        click.echo("The figures are times. A schedule counts if it saves a tenth or more.")
+    if failures := Counter(record.kind for record in records if record.cost is None):
+        click.echo("Failures: " + ", ".join(f"{n} {kind}" for kind, n in failures.most_common()))

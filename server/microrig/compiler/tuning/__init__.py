@@ -1,0 +1,1 @@
+"""Searches for faster schedules by measuring them. microrig.lab.tuning supplies the boards."""

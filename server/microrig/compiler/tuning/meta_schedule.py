@@ -1,0 +1,95 @@
+"""A builder and a runner for TVM's MetaSchedule."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from tvm.ir.utils import derived_object
+from tvm.s_tir import meta_schedule as ms
+
+from microrig.compiler.c.schedule import default_schedule
+from microrig.compiler.relax.importer import import_relax
+from microrig.compiler.tuning.candidates import (
+    OK,
+    Arrays,
+    Measure,
+    Outcome,
+    run_candidate,
+    write_candidate,
+)
+from microrig.compiler.tuning.records import INSTRUCTIONS
+from microrig.errors import DeviceError, MicrorigError
+
+
+def _write_function(model: Any, target: str, archive: Path, *, default: bool = False) -> None:
+    graph = import_relax(model, {})
+    function = graph.operators[0].function
+    function = default_schedule(function) if default else function
+    write_candidate(function, [*graph.inputs, *graph.outputs], len(graph.outputs), target, archive)
+
+
+@derived_object
+class ArchiveBuilder(ms.builder.PyBuilder):  # type: ignore[misc]
+    def __init__(self, target: str) -> None:
+        self._target = target
+
+    def build(self, build_inputs: Sequence[Any]) -> list[Any]:
+        return [self._build(each.mod) for each in build_inputs]
+
+    def _build(self, module: Any) -> Any:
+        # MetaSchedule deletes the folder of each artifact.
+        archive = Path(tempfile.mkdtemp(prefix="microrig-candidate-"), "candidate.tar")
+        try:
+            _write_function(module, self._target, archive)
+        except MicrorigError as error:
+            shutil.rmtree(archive.parent)
+            return ms.builder.BuilderResult(None, f"{error.kind}: {error}")
+        return ms.builder.BuilderResult(str(archive), None)
+
+
+@derived_object
+class _Finished(ms.runner.PyRunnerFuture):  # type: ignore[misc]
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+
+    def done(self) -> bool:
+        return True
+
+    def result(self) -> Any:
+        outcome = self._outcome
+        if outcome.cost is None:
+            return ms.runner.RunnerResult(None, f"{outcome.kind}: {outcome.message}")
+        # MetaSchedule knows seconds alone, so an instruction counts as a nanosecond.
+        seconds = outcome.cost * (1e-9 if outcome.unit == INSTRUCTIONS else 1)
+        return ms.runner.RunnerResult([seconds], None)
+
+
+@derived_object
+class BoardRunner(ms.runner.PyRunner):  # type: ignore[misc]
+    def __init__(self, measure: Measure, jobs: int, target: str, reference: Any) -> None:
+        self._measure, self._jobs = measure, jobs
+        self._expected = None if reference is None else _outputs_of(reference, target, measure)
+
+    def run(self, runner_inputs: Sequence[Any]) -> list[Any]:
+        archives = [Path(str(each.artifact_path)) for each in runner_inputs]
+        with ThreadPoolExecutor(self._jobs) as threads:
+            outcomes = list(threads.map(self._run_one, archives))
+        return [_Finished(outcome) for outcome in outcomes]
+
+    def _run_one(self, archive: Path) -> Outcome:
+        return run_candidate(self._measure, archive, self._expected)
+
+
+def _outputs_of(function: Any, target: str, measure: Measure) -> Arrays:
+    with tempfile.TemporaryDirectory(prefix="microrig-candidate-") as folder:
+        archive = Path(folder, "default.tar")
+        _write_function(function, target, archive, default=True)
+        outcome = run_candidate(measure, archive, None)
+    if outcome.kind != OK:
+        raise DeviceError(f"The reference function does not run on the board. {outcome.message}")
+    return outcome.outputs
