@@ -63,8 +63,6 @@ def channel_multipliers(operator: Operator) -> tuple[NDArray[np.int32], NDArray[
     source, weights, output = operator.inputs[0], operator.inputs[1], operator.outputs[0]
     assert weights is not None and weights.quantization is not None
     products = [scale_of(source) * scale for scale in weights.quantization.scales]
-    if operator.kind == "fully_connected" and len(products) == 1:
-        products = [single(products[0])]
     pairs = np.array([quantize_multiplier(product / scale_of(output)) for product in products])
     pairs = np.broadcast_to(pairs, (output.shape[-1], 2))
     return pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32)
@@ -96,8 +94,6 @@ def add_parameters(operator: Operator) -> AddParameters:
     left_shift = 15 if output.dtype == "int16" else 20
     common = 2 * max(first, second)
     ratios = [first / common, second / common, common / (2**left_shift * scale_of(output))]
-    if operator.kind == "sub":
-        ratios = [single(ratio) for ratio in ratios]
     return AddParameters(left_shift, *map(quantize_multiplier, ratios))
 
 
