@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from microrig.compiler.quantization import fixed_point
 from microrig.compiler.stablehlo.builder import Value
 
 
-def high_multiply(first: Value, second: Any) -> Value:
+def high_multiply(first: Value, second: Value | ArrayLike) -> Value:
     """No caller passes -2**31 twice, which is the one product that would saturate."""
-    return (first * second + 2**30) >> 31
+    return (first * first.like(second) + 2**30) >> 31
 
 
-def rounding_shift(values: Value, bits: Any) -> Value:
+def rounding_shift(values: Value, bits: Value | ArrayLike) -> Value:
     if not isinstance(bits, Value) and not np.any(bits):
         return values
+    bits = values.like(bits)
     half = (values.like(1) << bits) >> 1
     # One less than half carries a negative tie away from zero, unless nothing is shifted out.
     return (values + half - ((values < 0) & (half > 0)).astype("int64")) >> bits
 
 
-def rescale(values: Value, multiplier: Any, shift: Any) -> Value:
+def rescale(values: Value, multiplier: ArrayLike, shift: ArrayLike) -> Value:
     values, left = values.astype("int64"), np.maximum(shift, 0)
     if left.any():
         values = (values << left).astype("int32").astype("int64")

@@ -33,7 +33,7 @@ def _mean(layer: Layer) -> Value:
 def _softmax(layer: Layer) -> Value:
     x = layer.value(0)
     exponents = (x - arrays.reduce(x, "maximum", [-1])) * layer.attributes["beta"]
-    powers = exponents.unary("exponential")
+    powers: Value = exponents.unary("exponential")
     return powers / arrays.reduce(powers, "add", [-1])
 
 

@@ -53,4 +53,4 @@ def pixels_in_windows(layer: Layer) -> NDArray[Any]:
             starts + layer.attributes["window"][axis], layer.tensor(0).shape[axis + 1]
         )
         counts.append(np.maximum(ends - np.maximum(starts, 0), 1))
-    return np.outer(*counts)[:, :, None]
+    return np.asarray(np.outer(*counts)[:, :, None])

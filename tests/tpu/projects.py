@@ -1,0 +1,25 @@
+"""What several test modules do to a built project of the anomaly-detection model."""
+
+import json
+import zipfile
+
+import numpy as np
+
+from tests.support import needs
+
+
+def assert_answers(device):
+    vectors = np.load(needs.shared("vectors/ad_int8.npz"))
+    for case, expected in zip(vectors["input"][:3], vectors["expected"], strict=False):
+        (actual,) = device.run({device.inputs[0].name: case}).values()
+        np.testing.assert_array_equal(actual, expected)
+
+
+def rewrite_build(project, executable=None, **changed_facts):
+    """Makes the build look as if it came from elsewhere."""
+    with zipfile.ZipFile(project / "build/model.zip") as package:
+        executable = executable or package.read("executable")
+        facts = {**json.loads(package.read("facts.json")), **changed_facts}
+    with zipfile.ZipFile(project / "build/model.zip", "w") as package:
+        package.writestr("executable", executable)
+        package.writestr("facts.json", json.dumps(facts))

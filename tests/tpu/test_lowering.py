@@ -1,0 +1,120 @@
+"""The StableHLO of TFLite models, run on JAX's CPU client, against tflite-micro."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from microrig.compiler.graph import Graph, Operator, Quantization, Tensor
+from microrig.compiler.reference import compare, run_reference
+from microrig.compiler.stablehlo.module import lower_graph
+from microrig.compiler.tflite import import_tflite
+from microrig.errors import CompileError
+from tests.support import needs
+from tests.support.random_models import ALL_KINDS, random_model
+
+
+def with_every_layer_as_output(data):
+    graph = import_tflite(data)
+    layers = [op.outputs[0] for op in graph.operators if op.outputs[0].source is not None]
+    return Graph(graph.inputs, layers, graph.operators)
+
+
+def assert_layers_match(jax_child, data, cases):
+    needs.modules("tflite_micro")
+    graph = with_every_layer_as_output(data)
+    arguments = [[case[tensor.name] for tensor in graph.inputs] for case in cases]
+    results = jax_child("execute", lower_graph(graph, "HIGHEST", "model"), arguments)
+    assert graph.outputs
+    for actual, expected in zip(results, run_reference(data, cases, isolated=False), strict=True):
+        for tensor, values in zip(graph.outputs, actual, strict=True):
+            assert values.dtype == tensor.dtype
+            assert compare(values, expected.layers[tensor.source]) is None, tensor.name
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("kind", ALL_KINDS)
+def test_each_operator(jax_child, kind, dtype):
+    for seed in range(2):
+        model = random_model(seed, dtype, kinds=[kind], length=2)
+        assert_layers_match(jax_child, model.data, model.cases())
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("count", [10, pytest.param(400, marks=pytest.mark.slow)])
+def test_random_graphs(jax_child, dtype, count):
+    for seed in range(count):
+        model = random_model(1000 * count + seed, dtype, length=6)
+        assert_layers_match(jax_child, model.data, model.cases())
+
+
+@pytest.mark.parametrize(
+    "name", ["kws_int8", "ad_int8", "resnet_int8", "vww_int8", "resnet_float", "ad_floatio"]
+)
+def test_every_layer_of_a_real_model(jax_child, name):
+    data = needs.shared(f"models/{name}.tflite").read_bytes()
+    inputs = np.load(needs.shared(f"vectors/{name}.npz"))["input"][:3]
+    input_name = import_tflite(data).inputs[0].name
+    assert_layers_match(jax_child, data, [{input_name: case} for case in inputs])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("scale", [0.1, 1 / 3, 0.25, 7.3e-5, 123.456])
+def test_quantizing_is_exact_beside_every_tie(jax_child, dtype, scale):
+    scale, limits = np.float32(scale), np.iinfo(dtype)
+    ties = (np.arange(limits.min - 9, limits.max + 3) + 0.5).astype("float32") * scale
+    beside = (ties.view("int32")[:, None] + np.arange(-3, 4, dtype="int32")).view("float32")
+    x = np.append(beside, np.float32([0, 1e30, -1e30, np.inf, -np.inf]))
+    source = Tensor("x", x.shape, "float32")
+    output = Tensor("y", x.shape, dtype, Quantization((float(scale),), (5,)))
+    graph = Graph([source], [output], [Operator("quantize", [source], [output])])
+    ((actual,),) = jax_child("execute", lower_graph(graph, "HIGHEST", "model"), [[x]])
+    steps = (x / scale).astype("float64")
+    expected = np.clip(np.trunc(steps + np.copysign(0.5, steps)) + 5, limits.min, limits.max)
+    np.testing.assert_array_equal(actual, expected)
+
+
+def test_float_constants_keep_every_bit(jax_child):
+    bits = np.random.default_rng(0).integers(0, 2**32, 1000, dtype="uint32")
+    constant = Tensor("c", bits.shape, "float32", data=bits.view("float32"))
+    text = lower_graph(Graph([], [constant], []), "HIGHEST", "model")
+    np.testing.assert_array_equal(jax_child("execute", text, [[]])[0][0].view("uint32"), bits)
+
+
+def test_all_unsupported_operators_are_refused_at_once():
+    kinds = ["relax.einsum", "relax.exp", "relax.nn.conv3d", "relax.einsum"]
+    tensors = [Tensor(f"t{index}", (2,), "float32") for index in range(5)]
+    operators = [Operator(kind, [tensors[i]], [tensors[i + 1]]) for i, kind in enumerate(kinds)]
+    with pytest.raises(CompileError) as refusal:
+        lower_graph(Graph(tensors[:1], tensors[-1:], operators), "HIGHEST", "net")
+    assert "relax.einsum (operators 0, 3)" in str(refusal.value)
+    assert "relax.nn.conv3d (operator 2)" in str(refusal.value)
+    assert "relax.exp" not in str(refusal.value)
+
+
+@pytest.mark.usefixtures("offline")
+@pytest.mark.parametrize(
+    "dtype, board, count",
+    [
+        ("int8", "tpu-v5e", 1),
+        ("float32", "tpu-v4", 1),
+        *(
+            pytest.param(dtype, board, 3, marks=pytest.mark.slow)
+            for dtype in ("int8", "float32")
+            for board in ("tpu-v4", "tpu-v5e", "tpu-v5p", "tpu-v6e")
+        ),
+    ],
+)
+def test_libtpu_compiles_every_operator(worker_folder, tmp_path, dtype, board, count):
+    models = [random_model(seed, dtype, [kind], 1) for kind in ALL_KINDS for seed in range(count)]
+    graphs = [import_tflite(model.data) for model in models]
+    whole = Graph(
+        [tensor for graph in graphs for tensor in graph.inputs],
+        [tensor for graph in graphs for tensor in graph.outputs],
+        [operator for graph in graphs for operator in graph.operators],
+    )
+    (tmp_path / "all.mlir").write_text(lower_graph(whole, "HIGHEST", "all"))
+    command = ["-m", "worker", "compile", tmp_path / "all.mlir", board, tmp_path / "all.zip"]
+    subprocess.run([sys.executable, *command], cwd=worker_folder, check=True)
+    assert (tmp_path / "all.zip").stat().st_size > 100_000

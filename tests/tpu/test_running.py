@@ -1,0 +1,170 @@
+"""Flashing to this machine, and the worker. No TPU is attached, so models execute on the CPU."""
+
+import json
+import os
+import socket
+from importlib import metadata
+
+import numpy as np
+import pytest
+
+import microrig
+from microrig.errors import DeviceError, FlashError, LinkError, UsageError
+from microrig.platforms.tpu.executable import STABLEHLO
+from microrig.platforms.tpu.handler import BOARDS
+from microrig.project.archive import read_archive
+from tests.support import command, needs
+from tests.tpu.projects import assert_answers, rewrite_build
+
+pytestmark = pytest.mark.usefixtures("offline")
+
+MODELS = ["kws_int8", "ad_int8", "resnet_int8", "vww_int8", "resnet_float", "ad_floatio"]
+QUICK = [("resnet_float", "tpu-v4"), ("ad_floatio", "tpu-v5p")]
+CPU = {"execute": "cpu"}
+
+
+@pytest.mark.parametrize(
+    "name, board",
+    [
+        pytest.param(name, board, marks=[] if (name, board) in QUICK else [pytest.mark.slow])
+        for name in MODELS
+        for board in BOARDS
+    ],
+)
+def test_a_real_model_builds_and_gives_the_expected_outputs(name, board, tmp_path):
+    vectors = np.load(needs.shared(f"vectors/{name}.npz"))
+    np.save(tmp_path / "input.npy", vectors["input"])
+    files = ["--input", tmp_path / "input.npy", "--output", tmp_path / "output.npz"]
+    model = needs.shared(f"models/{name}.tflite")
+    run = command.microrig("run", model, "--board", board, "-O", "execute=cpu", "--json", *files)
+    result = json.loads(run.stdout)
+    assert (result["board"], result["executed_on"]) == (board, "cpu")
+    assert result["details"]["cost"]["operations"] > 0
+    (actual,) = np.load(tmp_path / "output.npz").values()
+    np.testing.assert_allclose(
+        actual, vectors["expected"], 0, 1e-5 if name == "resnet_float" else 0
+    )
+
+
+def test_check_and_profile():
+    needs.modules("tflite_micro")
+    model = needs.shared("models/kws_int8.tflite")
+    options = ["--board", "tpu-v5e", "-O", "execute=cpu", "--check", "--profile", "--json"]
+    result = json.loads(command.microrig("run", model, *options).stdout)
+    assert result["executed_on"] == "cpu"
+    assert result["check"]["passed"]
+    assert len(result["layers"]) == 13
+    assert all(layer["seconds"] > 0 for layer in result["layers"])
+    assert any("compiled alone" in note for note in result["notes"])
+
+
+def test_the_first_differing_layer_is_found(built):
+    needs.modules("tflite_micro")
+    from microrig.workflow.checking import check_outputs
+
+    before, function, after = (built / STABLEHLO).read_text().partition("private @layer_3(")
+    after = after.replace("stablehlo.add", "stablehlo.subtract", 1)
+    (built / STABLEHLO).write_text(before + function + after)
+    with microrig.open_project(built, options=CPU) as project:
+        project.flash()
+        with project.connect() as device:
+            case = {device.inputs[0].name: np.load(needs.shared("vectors/ad_int8.npz"))["input"][0]}
+            model = needs.shared("models/ad_int8.tflite")
+            check = check_outputs(device, model, [case], [device.run(case)])
+    assert not check.passed
+    assert check.layer == read_archive(built / "model.tar").manifest["layers"][3]["name"]
+
+
+def test_without_a_tpu_running_fails_and_names_the_way_out(built):
+    failure = command.microrig("run", built, status=1).stderr
+    assert "has no TPU" in failure
+    assert "-O execute=cpu" in failure
+
+
+def test_the_worker_serves_on_after_a_bad_call(built):
+    with microrig.open_project(built) as project:
+        project.flash()
+        with project.connect(CPU) as device:
+            for arguments, message in [
+                ((99,), "no layer 99"),
+                ((-1,), "no layer"),
+                ((), "integer"),
+            ]:
+                with pytest.raises(DeviceError, match=message):
+                    device.call("microrig_run_layer", *arguments)
+            assert_answers(device)
+        assert project.report()["executed_on"] == "cpu"
+
+
+def test_steps_out_of_order_say_what_to_do(built, tmp_path):
+    with microrig.open_project(built, options=CPU) as project:
+        with pytest.raises(UsageError, match="microrig flash"):
+            project.connect()
+        project.flash()
+        with pytest.raises(LinkError, match="not installed"):
+            project.connect({"install_dir": str(tmp_path / "elsewhere")})
+        (built / "build/model.zip").unlink()
+        with pytest.raises(FlashError, match="microrig build"):
+            project.flash()
+
+
+def test_only_the_latest_releases_are_kept(built, tmp_path):
+    folder = tmp_path / "installed"
+    old = [f"microrig-{number:016x}" for number in range(20)]
+    for age, name in enumerate([*old, "microrig-partial-killed", "microrig-notes", "other"]):
+        (folder / name).mkdir(parents=True)
+        os.utime(folder / name, (0, 1000 - age))
+    (folder / "microrig-partial-under-way").mkdir()
+    with microrig.open_project(built) as project:
+        project.flash({"install_dir": str(folder)})
+    left = {path.name for path in folder.iterdir() if not (path / "worker").exists()}
+    assert left == {*old[:15], "microrig-notes", "other", "microrig-partial-under-way"}
+
+
+def test_another_libtpu_on_the_target_is_named(built):
+    versions = {name: metadata.version(name) for name in ("jax", "jaxlib")}
+    rewrite_build(built, versions={**versions, "libtpu": "0.0.1"})
+    with microrig.open_project(built) as project:
+        project.flash()
+        notes = " ".join(project.report()["notes"])
+    found = metadata.version("libtpu")
+    assert f"{socket.gethostname()} has libtpu {found} (built with 0.0.1), so" in notes
+
+
+def test_a_built_executable_is_loaded_only_where_it_fits(built, jax_child):
+    """The path that a TPU takes, with a CPU executable whose output is always 77."""
+    marked = """func.func public @main(%x: tensor<1x640xi8>) -> tensor<1x640xi8> {
+      %y = stablehlo.constant dense<77> : tensor<1x640xi8>
+      func.return %y : tensor<1x640xi8>
+    }"""
+    with pytest.raises(AssertionError, match=r"built for tpu-v5e \(TPU v5 lite\).* has a cpu"):
+        jax_child("load_as_on_a_tpu", built)
+    executable, device_kind, versions = jax_child("serialize_for_cpu", marked)
+    rewrite_build(built, executable, device_kind=device_kind)
+    notes, arena = jax_child("load_as_on_a_tpu", built)
+    assert (notes, np.count_nonzero(arena == 77)) == ([], 640)
+    rewrite_build(built, versions={**versions, "jaxlib": "0.4.0"})
+    notes, arena = jax_child("load_as_on_a_tpu", built)
+    assert "(built with 0.4.0), so the StableHLO is compiled again" in notes[0]
+    assert np.count_nonzero(arena == 77) < 640
+
+
+@pytest.mark.slow
+def test_a_binding_that_does_not_load_is_compiled_on_the_target(built):
+    (shipped,) = built.glob("binding/*.so")
+    shipped.write_bytes(b"for another machine")
+    with microrig.open_project(built, options=CPU) as project:
+        project.flash()
+        with project.connect() as device:
+            assert_answers(device)
+    assert (built / "build/installed/microrig-bindings" / shipped.name).exists()
+
+
+def test_a_target_that_cannot_compile_the_binding_says_what_it_needs(built, monkeypatch):
+    next(built.glob("binding/*.so")).unlink()
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with (
+        microrig.open_project(built) as project,
+        pytest.raises(FlashError, match=r"C\+\+ compiler"),
+    ):
+        project.flash()
