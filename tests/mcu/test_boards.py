@@ -80,6 +80,17 @@ def test_a_tensor_larger_than_the_uarts_buffer_and_a_packet_arrives_whole(projec
         check_round_trip(device, np.random.default_rng(0).integers(0, 256, 3000, np.uint8))
 
 
+def test_an_interrupt_driven_port_with_a_small_buffer_loses_nothing(exercises, tmp_path):
+    changes = ("[memory]", "interrupts = 82\n[memory]"), ("[serial]", "[serial]\nbuffer_bytes = 64")
+    board = example_with(tmp_path / "board", *changes)
+    shutil.copy(needs.REPO / "tests/mcu/ring_port.c", board.with_name("port.c"))
+    with microrig.create_project(exercises, tmp_path / "out", board=board) as project:
+        project.build()
+        project.flash()
+        with project.connect() as device:
+            check_round_trip(device, np.arange(700).astype(np.uint8))
+
+
 def test_sizes_around_the_packet_limit_round_trip_full_of_ff(built):
     with microrig.open_project(built("riscv32-virt")) as project, project.connect() as device:
         for size in range(940, 1030, 7):
@@ -137,11 +148,8 @@ def test_a_larger_stack_cures_an_overflow(built, tmp_path):
 
 
 def test_plain_make_builds_a_moved_project_whose_board_file_is_gone(exercises, tmp_path):
-    changes = [
-        ('"port.c"]', '"my $port.c"]\ninclude_dirs = ["sdk"]\ndefines = { ANSWER = "6 * 7" }'),
-        ("[memory]", "interrupts = 82\n[memory]"),
-    ]
-    board = example_with(tmp_path / "my board", *changes)
+    sources = '"my $port.c"]\ninclude_dirs = ["sdk"]\ndefines = { ANSWER = "6 * 7" }'
+    board = example_with(tmp_path / "my board", ('"port.c"]', sources))
     (board.parent / "sdk/chip").mkdir(parents=True)
     (board.parent / "sdk/chip/sdk.h").write_text('_Static_assert(ANSWER == 42, "defines");\n')
     port = (board.parent / "port.c").read_text() + "#include <chip/sdk.h>\n"
@@ -279,7 +287,8 @@ def test_relay_era_tvm_drives_the_board_and_damage_ends_in_an_error(tmp_path):
             executor.run()
             return executor.get_output(0).numpy()
 
-    np.testing.assert_array_equal(infer(project, vectors["input"][0]), vectors["expected_legacy"][0])
+    output = infer(project, vectors["input"][0])
+    np.testing.assert_array_equal(output, vectors["expected_legacy"][0])
     damage = {"link_fault_rate": 0.002, "session_timeout_sec": 3, "connect_timeout_sec": 3}
     try:
         infer(tvm.micro.GeneratedProject.from_directory("project", damage), vectors["input"][0])

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import pytest
@@ -16,10 +16,11 @@ from microrig.errors import FlashError, LinkError, MissingDependencyError, Usage
 from microrig.platforms.mcu import McuHandler
 from microrig.platforms.mcu.board_file import read_board_file
 from microrig.platforms.mcu.runners import RUNNER_CLASSES, Target
+from microrig.protocol.errors import IoTimeoutError, TransportClosedError
 from microrig.protocol.options import resolve_options
 from tests.support import command, needs
 from tests.support.attached_board import attached_board
-from tests.support.cables import Cable, wait_for
+from tests.support.cables import Cable, read_exactly, wait_for
 
 EXAMPLE = needs.REPO / "examples/stm32f405/stm32f405.toml"
 GDB = "gdb-multiarch -nx -batch -ex"
@@ -241,6 +242,8 @@ def test_with_two_boards_flash_and_link_use_the_chosen_one(desk, usb):
         with pytest.raises(LinkError, match="does not exist"):
             desk.flash(flash_runner="openocd", port=f"{second.path}-gone")
         assert len(desk.calls("openocd")) == 2
+        desk.flash(flash_runner="openocd", port=second.path)
+        assert desk.open(flash_runner="openocd", port=first.path).name == first.path
 
 
 def test_the_port_is_free_while_flashing(desk, cable):
@@ -253,15 +256,30 @@ def test_the_port_is_free_while_flashing(desk, cable):
     assert cable.board.read(9, 30) == b"image"
 
 
-def test_a_port_that_vanishes_after_flashing_is_found_under_its_new_name(desk, usb):
+@pytest.mark.parametrize("gone_before_opening", [True, False])
+def test_a_port_that_vanishes_after_flashing_is_found_under_its_new_name(
+    desk, usb, gone_before_opening
+):
     desk.tool("flasher")
     with Cable() as before, Cable() as after:
         usb.plug(before.path, "AAA", interface=2)
         options = {"flash_command": "flasher", "port": before.path, "connect_timeout_sec": 60}
         desk.flash(**options)
+        link = None if gone_before_opening else desk.open(**options)
+        before.pull()
         usb.unplug_all()
         threading.Timer(0.3, usb.plug, (after.path, "AAA", 2)).start()
-        assert desk.open(**options).name == after.path
+        link = link or desk.open(**options)
+
+        def answers():
+            after.board.write(b"!", 5)
+            with suppress(IoTimeoutError):
+                return link.read(1, 0.1) == b"!"
+
+        wait_for(answers)
+        after.pull()  # The board has spoken, so from now on a hang-up is final.
+        with pytest.raises(TransportClosedError, match=f"{after.path} closed"):
+            read_exactly(link, 1000)
 
 
 def test_a_port_is_refused_for_an_emulated_board(desk, cable):

@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from microrig.project.archive import ArchiveInfo
     from microrig.protocol.handler import Options
     from microrig.transport.base import Transport
-    from microrig.transport.serial_link import SerialTransport
-    from microrig.transport.serial_ports import SerialPort
+    from microrig.transport.serial_ports import PortChoice, SerialPort
 
 # An emulated board's flash memory.
 _FLASHED_IMAGE = "build/flashed.elf"
@@ -40,7 +39,8 @@ class McuHandler(FirmwareHandler):
     library_inputs = ("crt", "src", "arch")
 
     _board: BoardFile | None = None
-    _flashed_port: SerialPort | None = None
+    #: The latest flash, until a connection follows it: which board was meant, and its port.
+    _flashed: tuple[PortChoice, SerialPort | None] | None = None
     _last_wiring: Wiring | None = None
 
     def check_archive(self, archive: ArchiveInfo, options: Options) -> None:
@@ -114,7 +114,7 @@ class McuHandler(FirmwareHandler):
         if wiring.emulated:
             self._flash_emulator(firmware, options["flash_dry_run"])
         else:
-            self._flashed_port = wiring.flash(firmware)
+            self._flashed = wiring.choice, wiring.flash(firmware)
 
     def connect(self, options: Options) -> Transport:
         from microrig.transport.faults import FaultyTransport
@@ -125,7 +125,9 @@ class McuHandler(FirmwareHandler):
         if wiring.emulated:
             transport = self._start_emulator(wiring, options["connect_timeout_sec"])
         else:
-            transport = wiring.connect(self.directory / "build/firmware", self._flashed_port)
+            flashed, self._flashed = self._flashed, None
+            port = flashed[1] if flashed and flashed[0] == wiring.choice else None
+            transport = wiring.connect(self.directory / "build/firmware", port)
         if not options["link_fault_rate"]:
             return transport
         try:
@@ -141,8 +143,10 @@ class McuHandler(FirmwareHandler):
         )
 
     def report(self, options: Options) -> dict[str, Any]:
+        from microrig.platforms.mcu.wiring import Wiring
+
         report = super().report(options)
-        wiring = self._last_wiring or self._wiring(options)
+        wiring = self._last_wiring or Wiring(self.board, self.directory, options)
         report["board"] = _board_name(options)
         report["executed_on"] = "qemu" if wiring.emulated else "hardware"
         if wiring.emulated:
@@ -150,6 +154,8 @@ class McuHandler(FirmwareHandler):
                 "Emulated by QEMU: counts are instructions, not cycles, "
                 "and times are not those of hardware."
             )
+        if wiring.settings.runner == "none":
+            report["notes"].append("Nothing was flashed: the board ran the firmware that it had.")
         target, kernels = _target_of(self.archive), self.board.cpu.kernels
         if self.archive.manifest and kernels not in (target, "generic"):
             report["notes"].append(
@@ -206,7 +212,7 @@ class McuHandler(FirmwareHandler):
         with replacing(self.directory / _FLASHED_IMAGE) as image:
             image.write(firmware.read_bytes())
 
-    def _start_emulator(self, wiring: Wiring, timeout_sec: float) -> SerialTransport:
+    def _start_emulator(self, wiring: Wiring, timeout_sec: float) -> Transport:
         from microrig.platforms.mcu.emulator import EmulatorTransport
 
         image = self.directory / _FLASHED_IMAGE

@@ -12,11 +12,13 @@ from microrig.errors import FlashError, UsageError
 from microrig.platforms.mcu import runners
 from microrig.platforms.mcu.board_file import BoardFile, Flash
 from microrig.transport.process import find_program, run_program
-from microrig.transport.serial_link import LineSettings, SerialTransport, open_serial
+from microrig.transport.serial_link import LineSettings, open_serial
 from microrig.transport.serial_ports import PortChoice, PortNotFoundError, SerialPort, find_port
+from microrig.transport.serial_return import ReturningTransport
 
 if TYPE_CHECKING:
     from microrig.protocol.handler import Options
+    from microrig.transport.base import Transport
 
 _OBJCOPY_FORMATS = {"elf": [], "bin": ["-O", "binary"], "hex": ["-O", "ihex"]}
 
@@ -25,6 +27,9 @@ class Wiring:
     """Constructing one opens nothing."""
 
     def __init__(self, board: BoardFile, project_dir: Path, options: Options) -> None:
+        for name in ("flash_timeout_sec", "connect_timeout_sec", "session_timeout_sec"):
+            if options[name] < 0:
+                raise UsageError(f"The option '{name}' cannot be negative.")
         self._board = board
         self._folder = project_dir
         self._options = options
@@ -55,21 +60,23 @@ class Wiring:
         self._run(runner, runner.flash_steps(), firmware)
         return port
 
-    def connect(self, firmware: Path, flashed_port: SerialPort | None) -> SerialTransport:
+    def connect(self, firmware: Path, restarted_port: SerialPort | None) -> Transport:
+        """`restarted_port` is what `flash` returned, if this board has just been flashed."""
+        wait_sec = self._options["connect_timeout_sec"]
         reset_line = self._board.serial.reset_line
-        by_line = reset_line and not self.settings.reset_command
+        by_line = self._options["reset"] and reset_line and not self.settings.reset_command
         if self._options["reset"] and not by_line:
-            flashed_port = self._reset(firmware)
-        transport = open_serial(
-            self._choice_after(flashed_port), self.line, self._options["connect_timeout_sec"]
-        )
+            restarted_port = self._reset(firmware)
+        choice = self._choice_after(restarted_port)
+        port = open_serial(choice, self.line, wait_sec)
         try:
-            if self._options["reset"] and by_line:
-                transport.pulse(reset_line)
+            if by_line:
+                port.pulse(reset_line)
         except BaseException:
-            transport.close()
+            port.close()
             raise
-        return transport
+        may_vanish = restarted_port is not None and restarted_port.usb_id is not None
+        return ReturningTransport(port, choice, self.line, wait_sec) if may_vanish else port
 
     def _check_emulator(self) -> None:
         if not self._board.emulator:
