@@ -162,6 +162,8 @@ def test_a_target_without_jax_is_told_how_to_get_it(built, tmp_path):
 
 @pytest.mark.slow
 def test_flash_and_run_through_srun(built, tmp_path, monkeypatch):
+    # Slurm resolves no address at all on a host whose only one is 127.0.0.1.
+    subprocess.run([needs.program("ip"), "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
     munge, key = tmp_path / "munge.socket", tmp_path / "munge.key"
     key.touch(0o600)
     key.write_bytes(os.urandom(64))
