@@ -40,7 +40,8 @@ int mr_expose_tensor(const DLTensor *tensor) {
   size_t size;
   if (mr_tensor_bytes(tensor, &size)) return -1;
   const void *start = (const void *)((uintptr_t)tensor->data + (uintptr_t)tensor->byte_offset);
-  if (is_exposed(start, size)) return 0;
+  /* A function may hand back its argument, whose size is only what the host claimed. */
+  if (is_exposed(start, size) || is_linked_param(start)) return 0;
   for (size_t i = FIRST_TENSOR_REGION; i < REGION_COUNT; i++) {
     if (regions[i].start) continue;
     regions[i] = (region){start, size};

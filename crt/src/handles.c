@@ -2,6 +2,11 @@
 
 #include "heap.h"
 
+/* Ids keep rising through a session, so that a stale handle does not reach a newer object. */
+static uint16_t latest_id;
+
+void mr_handles_reset(void) { latest_id = 0; }
+
 static mr_object *find_object(uintptr_t id) {
   for (mr_block *block = NULL; (block = mr_next_block(block));) {
     if (block->use == MR_OBJECT && block->owner == id) return mr_block_data(block);
@@ -10,17 +15,15 @@ static mr_object *find_object(uintptr_t id) {
 }
 
 void *mr_new_object(uint64_t size, const microrig_function *methods) {
-  /* Ids keep rising, so that a stale handle does not reach a newer object. */
-  static uint16_t id;
-  for (unsigned tries = 0; ++id < MR_FIRST_OBJECT || find_object(id); tries++) {
+  for (unsigned tries = 0; ++latest_id < MR_FIRST_OBJECT || find_object(latest_id); tries++) {
     if (tries < UINT16_MAX) continue;
     mr_fail("too many objects");
     return NULL;
   }
-  mr_object *object = mr_allocate(size, MR_OBJECT, id);
+  mr_object *object = mr_allocate(size, MR_OBJECT, latest_id);
   if (!object) return NULL;
   memset(object, 0, (size_t)size);
-  *object = (mr_object){.methods = methods, .references = 1, .id = id};
+  *object = (mr_object){.methods = methods, .references = 1, .id = latest_id};
   return object;
 }
 

@@ -32,6 +32,8 @@ typedef struct {
 
 extern const microrig_function mr_built_ins[];
 
+void mr_handles_reset(void);
+
 /* Zeroed, with one reference. NULL, with the error set, when there is no room. */
 void *mr_new_object(uint64_t size, const microrig_function *methods);
 void mr_retain(mr_handle handle);

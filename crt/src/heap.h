@@ -11,7 +11,7 @@ typedef enum {
   MR_FREE,
   MR_HOST_DATA,     /* The host allocated it, and may copy to it and free it. */
   MR_EXECUTOR_DATA, /* The host may copy to it. */
-  MR_WORKSPACE,     /* A kernel's; it lasts no longer than the call. */
+  MR_WORKSPACE,     /* A kernel's; it lasts no longer than the request. */
   MR_OBJECT,        /* Begins with an mr_object. */
   MR_LINKED_PARAM,  /* Holds the address of a constant that the host was given. */
   MR_PRIVATE

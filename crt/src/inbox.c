@@ -23,7 +23,10 @@ static void return_to_buffer(void) {
   inbox.request.capacity = mr_port->packet_bytes;
 }
 
+/* Until now the previous reply could point into its arguments. This also collects what a failed
+ * kernel left behind. */
 static void begin_request(void) {
+  mr_free_workspace();
   return_to_buffer();
   mr_inbox_reset();
 }

@@ -170,6 +170,4 @@ void mr_serve(const mr_request *request, mr_reply *reply) {
   if (dispatch(request, reply)) {
     *reply = (mr_reply){.code = MR_EXCEPTION, .type = kTVMStr, .value.v_str = TVMGetLastError()};
   }
-  /* A kernel that fails does not free what it had allocated. */
-  mr_free_workspace();
 }

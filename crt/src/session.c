@@ -40,6 +40,7 @@ static void end_session(void) {
   state.next_fragment = 0;
   mr_heap_reset();
   mr_access_reset();
+  mr_handles_reset();
   mr_inbox_reset();
 }
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from microrig.device import tensors
 from microrig.device.line import Link
-from microrig.device.models import LoadedModel, load_model
+from microrig.device.models import LoadedModel, load_model, place_in_arena
 from microrig.device.packets import Array, BadReplyError, Handle, Place, Tensor, Type
 from microrig.device.remote import Measurement, Remote, expect
 from microrig.device.session import open_session
@@ -54,7 +54,7 @@ class Device:
         self._on_log = on_log
         self._functions: dict[str, Handle] = {}
         try:
-            self.inputs, self.outputs = _signature(archive)
+            self._declared_inputs, self._declared_outputs = _signature(archive)
             self._remote = Remote(open_session(link, timeout=timeout, on_log=self._log))
         except BaseException:
             link.close()
@@ -69,6 +69,19 @@ class Device:
 
     def close(self) -> None:
         self._remote.close()
+
+    @cached_property
+    def inputs(self) -> list[TensorSpec]:
+        """Where the archive does not give a shape, the firmware is asked."""
+        if all(spec.shape is not None for spec in self._declared_inputs):
+            return self._declared_inputs
+        return [placed.spec for placed in self._model.inputs]
+
+    @cached_property
+    def outputs(self) -> list[TensorSpec]:
+        if all(spec.shape is not None for spec in self._declared_outputs):
+            return self._declared_outputs
+        return [placed.spec for placed in self._model.outputs]
 
     @property
     def link_mode(self) -> str:
@@ -93,8 +106,7 @@ class Device:
         model = self._set_inputs(inputs)
         self._line.phase = "running the model"
         self.last_run = self._remote.measure(model.run)
-        placed = zip(self.outputs, model.output_addresses, strict=True)
-        return {spec.name: self._read(spec, address) for spec, address in placed}
+        return {spec.name: self._read(spec, address) for spec, address in model.outputs}
 
     def run_layers(
         self, inputs: Mapping[str, NDArray[Any]], read_outputs: bool = False
@@ -108,9 +120,7 @@ class Device:
             self._line.phase = f"running layer {index} ({layer['name']})"
             measurement = self._remote.measure(self._model.run_layer, index)
             outputs = {
-                entry["name"]: self._read(
-                    tensors.manifest_spec(entry), model.arena_address + entry["offset"]
-                )
+                entry["name"]: self._read(*place_in_arena(entry, model.arena_address))
                 for entry in (layer["outputs"] if read_outputs else ())
             }
             yield LayerRun(layer, measurement, outputs)
@@ -148,14 +158,16 @@ class Device:
     def _model(self) -> LoadedModel:
         assert self._archive is not None
         self._line.phase = "loading the model"
-        return load_model(self._remote, self._archive, self.inputs, self.outputs)
+        return load_model(
+            self._remote, self._archive, self._declared_inputs, self._declared_outputs
+        )
 
     def _set_inputs(self, inputs: Mapping[str, NDArray[Any]]) -> LoadedModel:
         if self._archive is None:
             raise UsageError("This device was opened without an archive, so it can only `call`.")
         model = self._model
         arrays = tensors.check_inputs(self.inputs, inputs)
-        for spec, address, array in zip(self.inputs, model.input_addresses, arrays, strict=True):
+        for (spec, address), array in zip(model.inputs, arrays, strict=True):
             self._line.phase = f"sending the input '{spec.name}'"
             self._remote.upload(address, tensors.bytes_of(array))
         return model

@@ -8,19 +8,24 @@ from typing import NamedTuple
 
 from microrig.device.packets import Handle, Place
 from microrig.device.remote import Remote, expect
-from microrig.device.tensors import TensorSpec, tensor_spec
+from microrig.device.tensors import TensorSpec, manifest_spec, tensor_spec
 from microrig.errors import DeviceError, UsageError
 from microrig.project.archive import ArchiveInfo
-from microrig.project.manifest import Manifest
+from microrig.project.manifest import Manifest, TensorEntry
 
 # A parameter dictionary of this size has no entries.
 _EMPTY_PARAMS_BYTES = 32
 
 
+class Placed(NamedTuple):
+    spec: TensorSpec
+    address: int
+
+
 class LoadedModel(NamedTuple):
     run: Handle
-    input_addresses: list[int]
-    output_addresses: list[int]
+    inputs: list[Placed]
+    outputs: list[Placed]
     #: Only a model with a manifest has these.
     arena_address: int = 0
     run_layer: Handle | None = None
@@ -49,6 +54,10 @@ def load_model(
             remote.release(executor)
 
 
+def place_in_arena(entry: TensorEntry, arena_address: int) -> Placed:
+    return Placed(manifest_spec(entry), arena_address + entry["offset"])
+
+
 def _other_model(difference: str) -> DeviceError:
     return DeviceError(f"The firmware holds another model: {difference}. Build and flash it again.")
 
@@ -68,8 +77,8 @@ def _load_arena(remote: Remote, manifest: Manifest) -> LoadedModel:
     start = arena.address + arena.offset
     return LoadedModel(
         run=_function(remote, library, "microrig_run"),
-        input_addresses=[start + entry["offset"] for entry in manifest["inputs"]],
-        output_addresses=[start + entry["offset"] for entry in manifest["outputs"]],
+        inputs=[place_in_arena(entry, start) for entry in manifest["inputs"]],
+        outputs=[place_in_arena(entry, start) for entry in manifest["outputs"]],
         arena_address=start,
         run_layer=remote.find_function(library, "microrig_run_layer"),
     )
@@ -109,12 +118,15 @@ def _bind_executor(
         held.append(_function(remote, executor, name))
         return held[-1]
 
-    def address(getter: Handle, key: str | int, spec: TensorSpec) -> int:
+    def locate(getter: Handle, key: str | int, spec: TensorSpec) -> Placed:
         tensor, handle = remote.returned_array(getter, key)
         held.append(handle)
         if (found := tensor_spec(spec.name, tensor)).size_bytes != spec.size_bytes:
             raise _other_model(f"it has {found} in place of {spec}")
-        return tensor.address + tensor.offset
+        # The glue for a C-interface model says "flat" when it does not know either.
+        if spec.shape is None and len(tensor.shape) != 1:
+            spec = spec._replace(shape=tensor.shape)
+        return Placed(spec, tensor.address + tensor.offset)
 
     try:
         is_graph = archive.executor == "graph"
@@ -123,12 +135,12 @@ def _bind_executor(
         get_input, get_output = method("get_input"), method("get_output")
         # AOT may have changed the names, and then only their order identifies the inputs.
         by_name = is_graph or _has_names(remote, executor, inputs)
-        input_addresses = [
-            address(get_input, spec.name if by_name else index, spec)
+        placed_inputs = [
+            locate(get_input, spec.name if by_name else index, spec)
             for index, spec in enumerate(inputs)
         ]
-        output_addresses = [address(get_output, index, spec) for index, spec in enumerate(outputs)]
-        return LoadedModel(_function(remote, executor, "run"), input_addresses, output_addresses)
+        placed_outputs = [locate(get_output, index, spec) for index, spec in enumerate(outputs)]
+        return LoadedModel(_function(remote, executor, "run"), placed_inputs, placed_outputs)
     finally:
         while held and remote.channel.usable:
             remote.release(held.pop())
