@@ -50,6 +50,11 @@ def unsupported_reason(operator: Operator) -> str | None:
     if any(tensor.size_bytes > LARGEST_TENSOR_BYTES for tensor in tensors):
         return "a tensor of 2 GiB or more"
     if not _types_are_supported(operator, tensors):
+        if operator.kind in WEIGHTED_KINDS and [t.dtype for t in tensors[:2]] == [
+            "float32",
+            "int8",
+        ]:
+            return "int8 weights with float32 activations (quantize the whole model, or none of it)"
         inputs = ", ".join(tensor.dtype for tensor in tensors[:-1])
         return f"{inputs} to {tensors[-1].dtype} (it supports float32, or int8 throughout)"
     if operator.kind == "concatenate":
@@ -106,15 +111,21 @@ def _output_reason(operator: Operator) -> str | None:
         close = math.isclose(output.quantization.scale * steps, 1, rel_tol=0.01)
         if not close or output.quantization.zero_point != zero_point:
             return f"an output quantized other than with scale 1/{steps}, zero point {zero_point}"
+    if _largest_gain(operator) / output.quantization.scale >= 2**29:
+        return "an output scale that is too fine for its inputs"
+    return None
+
+
+def _largest_gain(operator: Operator) -> float:
+    """The most that one step of the integer arithmetic can be worth, as a real number."""
     scales = [
         max(tensor.quantization.scales)
         for tensor in operator.inputs[:2]
         if tensor is not None and tensor.quantization is not None
     ]
-    multiplies = operator.kind in (*WEIGHTED_KINDS, "mul", "prelu")
-    gains = [*scales, math.prod(scales)] if operator.kind == "prelu" else scales
-    gain = math.prod(scales) if multiplies and operator.kind != "prelu" else max(gains, default=0)
-    gain *= max(abs(operator.attributes.get("alpha", 1)), 1)
-    if gain / output.quantization.scale >= 2**29:
-        return "an output scale that is too fine for its inputs"
-    return None
+    if operator.kind in (*WEIGHTED_KINDS, "mul"):
+        return math.prod(scales)
+    if operator.kind == "prelu":
+        return max(scales[0], math.prod(scales))
+    slope: float = max(abs(operator.attributes.get("alpha", 1)), 1)
+    return max(scales, default=0) * slope

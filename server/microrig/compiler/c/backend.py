@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from microrig.compiler.archive import write_archive
 from microrig.compiler.c import TARGETS
@@ -40,17 +39,12 @@ def compile_source(
     request: CompileRequest,
     *,
     own_kernel: KernelMaker | None = None,
-    files: Mapping[str, str | bytes] | None = None,
-    details: Mapping[str, Any] | None = None,
-    cpu: str | None = None,
 ) -> None:
-    """An accelerator's back end adds kernels, files and details, and names the CPU beside it."""
     graph, name = source.graph, request.name or "model"
     name_interface(graph)
     _check_interface(graph)
-    if cpu is None:
-        cpu = request.target if request.target in TARGETS else "generic"
-    kernels = choose_kernels(graph, name, cpu, request.records, own_kernel)
+    notes: list[str] = []
+    kernels = choose_kernels(graph, name, request.target, request.records, own_kernel, notes)
     plan = plan_memory(graph, kernels)
     if plan.arena_bytes > LARGEST_TENSOR_BYTES:
         raise CompileError(
@@ -60,14 +54,14 @@ def compile_source(
     constant_bytes = sum(
         a.nbytes for kernel in kernels if kernel for a in kernel.constants.values()
     )
-    facts = {"constant_bytes": constant_bytes, **(details or {})}
+    facts = {"constant_bytes": constant_bytes, "notes": notes}
     manifest = build_manifest(source, request, plan.offsets, plan.arena_bytes, facts)
     generated = {
         f"codegen/host/include/{name}.h": emit_header(name, graph, plan),
         f"codegen/host/src/{name}.c": emit_source(name, graph, kernels, plan),
         f"codegen/host/src/{name}_microtvm.c": arena_glue(manifest),
     }
-    write_archive(destination, manifest, {**generated, **(files or {})})
+    write_archive(destination, manifest, generated)
 
 
 def _check_interface(graph: Graph) -> None:
@@ -80,14 +74,22 @@ def _check_interface(graph: Graph) -> None:
 
 
 def choose_kernels(
-    graph: Graph, model: str, cpu: str, records: Path | None, own_kernel: KernelMaker | None
+    graph: Graph,
+    model: str,
+    cpu: str,
+    records: Path | None,
+    own_kernel: KernelMaker | None,
+    notes: list[str] | None = None,
 ) -> list[Kernel | None]:
-    """One for each operator, or None for an operator that needs no code."""
+    """One for each operator, or None for an operator that needs no code.
+
+    `own_kernel` is asked first, then the micro-kernels, then TVM. `notes` gains what users should know.
+    """
     tuned = None
     if records is not None:
         from microrig.compiler.tuning.records import load_records
 
-        tuned = load_records(records, cpu).schedule
+        tuned = load_records(records, cpu)
 
     def choose(operator: Operator, name: str) -> Kernel | None:
         if own_kernel is not None and (kernel := own_kernel(operator, name)):
@@ -99,7 +101,7 @@ def choose_kernels(
         # TVM takes seconds to load, and many models need nothing from it.
         from microrig.compiler.c.codegen import operator_kernel
 
-        return operator_kernel(operator, name, tuned)
+        return operator_kernel(operator, name, tuned.schedule if tuned else None)
 
     kernels, faults = [], []
     for index, operator in enumerate(graph.operators):
@@ -109,4 +111,6 @@ def choose_kernels(
             faults.append((operator.kind, index, str(error)))
     if faults:
         raise refusal("The model", faults)
+    if tuned is not None and notes is not None:
+        notes.append(tuned.note())
     return kernels

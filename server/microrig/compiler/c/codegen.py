@@ -60,7 +60,7 @@ def function_kernel(function: Any, arguments: Sequence[Tensor], name: str) -> Ke
         function = _lower_buffers(_with_pointer_parameters(function))
         function, temporaries, scratch_bytes = _without_allocations(function)
         names, body = _generate(function)
-    except tvm.error.InternalError as error:
+    except RuntimeError as error:  # TVM's own, and ours once it has passed through TVM.
         raise UnsupportedError(f"TVM cannot make C of it: {str(error).strip()[-300:]}") from error
     kernel = Kernel("", scratch_bytes=scratch_bytes)
     parameters, lines = [], []

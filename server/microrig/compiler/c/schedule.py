@@ -18,6 +18,13 @@ def default_schedule(function: Any) -> Any:
     if not isinstance(function.body, s_tir.SBlockRealize):
         return function
     schedule = s_tir.Schedule(function, error_render_level="none")
+    # TVM cannot tell which block reads which in a function that scatters.
+    with suppress(s_tir.ScheduleError):
+        _shrink_temporaries(schedule)
+    return schedule.mod["main"]
+
+
+def _shrink_temporaries(schedule: Any) -> None:
     blocks = list(schedule.get_child_blocks(schedule.get_sblock("root")))
     reductions = [block for block in blocks if _is_reduction(schedule.get(block))]
     #: For each block that stays, the outer loops that it shares with its readers.
@@ -37,7 +44,6 @@ def default_schedule(function: Any) -> Any:
     for block in reductions:
         with suppress(s_tir.ScheduleError):
             _hoist_initialization(schedule, block)
-    return schedule.mod["main"]
 
 
 def _is_reduction(block: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Multipliers and clamps. Whether a step is in float32 or in double is part of being bit-exact."""
+"""Multipliers and clamps. Ratios of scales are in double: float32 would not be bit-exact."""
 
 from __future__ import annotations
 
@@ -35,12 +35,6 @@ def zero_point_of(tensor: Tensor | None) -> int:
     return tensor.quantization.zero_point
 
 
-def single(value: float) -> float:
-    """The nearest float32. One product or quotient, rounded so, equals float32 arithmetic."""
-    with np.errstate(over="ignore"):
-        return float(np.float32(value))
-
-
 def stored_range(tensor: Tensor) -> tuple[int, int]:
     limits = np.iinfo(tensor.dtype)
     return int(limits.min), int(limits.max)
@@ -48,7 +42,8 @@ def stored_range(tensor: Tensor) -> tuple[int, int]:
 
 def quantize_bound(real: float, tensor: Tensor) -> int:
     low, high = stored_range(tensor)
-    steps = min(max(single(real / scale_of(tensor)), -(2.0**40)), 2.0**40)
+    # This quotient is a float32, which decides ties such as 6 / 0.8.
+    steps = float(np.float32(min(max(real / scale_of(tensor), -(2.0**40)), 2.0**40)))
     return min(max(zero_point_of(tensor) + round_half_away(steps), low), high)
 
 

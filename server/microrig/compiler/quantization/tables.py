@@ -23,7 +23,6 @@ from microrig.compiler.quantization.parameters import (
     quantize_bound,
     requantize_multiplier,
     scale_of,
-    single,
     stored_range,
     zero_point_of,
 )
@@ -59,21 +58,19 @@ def _quantize(operator: Operator, centred: Integers) -> Integers:
 
 
 def _relu(operator: Operator, centred: Integers) -> Integers:
-    source, output = operator.inputs[0], operator.outputs[0]
+    source = operator.inputs[0]
     assert source is not None
     if not operator.attributes.get("rescale", True):
         low, high = (quantize_bound(bound, source) for bound in operator.attributes["activation"])
         return np.clip(centred + zero_point_of(source), low, high)
-    multiplier = quantize_multiplier(single(scale_of(source) / scale_of(output)))
-    low, high = activation_range(operator)
-    return np.clip(rescale(centred, *multiplier) + zero_point_of(output), low, high)
+    return np.clip(_quantize(operator, centred), *activation_range(operator))
 
 
 def _leaky_relu(operator: Operator, centred: Integers) -> Integers:
     scale, output = scale_of(operator.inputs[0]), operator.outputs[0]
     alpha = operator.attributes["alpha"]
-    upper = quantize_multiplier(single(scale / scale_of(output)))
-    lower = quantize_multiplier(single(single(scale * abs(alpha)) / scale_of(output)))
+    upper = requantize_multiplier(operator)
+    lower = quantize_multiplier(scale * abs(alpha) / scale_of(output))
     negative = rescale(centred, *lower) * (-1 if alpha < 0 else 1)
     return np.where(centred < 0, negative, rescale(centred, *upper)) + zero_point_of(output)
 
@@ -120,7 +117,7 @@ def _hard_swish(operator: Operator, centred: Integers) -> Integers:
 
 
 def _short_multiplier(real: float) -> tuple[int, int]:
-    value, shift = quantize_multiplier(single(real))
+    value, shift = quantize_multiplier(real)
     return min((value + 2**15) >> 16, 2**15 - 1), shift
 
 

@@ -17,6 +17,7 @@ from microrig.compiler.tflite.layout import slice_along
 from microrig.compiler.tflite.reader import DamagedError
 
 _SAME, _VALID = 0, 1
+_MOST_GROUPS = 1024
 
 
 def _slide(size: int, window: int, stride: int, padding: int) -> tuple[int, tuple[int, int]]:
@@ -63,19 +64,42 @@ def _conv(node: Conversion) -> None:
     bias = _bias(node, 2, channels)
     groups, rest = divmod(source.shape[3], depth or 1)
     require(groups and not rest and channels % groups == 0, "its weights do not fit its input")
+    shape = (*leading, channels)
     if groups == 1:
-        node.emit("conv2d", [source, weights, bias], (*leading, channels), **attributes)
-        return
-    share, parts = channels // groups, []
+        node.emit("conv2d", [source, weights, bias], shape, **attributes)
+    elif depth == 1:
+        order = (3, 1, 2, 0)
+        moved = node.step(
+            "transpose", [weights], [weights.shape[a] for a in order], permutation=order
+        )
+        if weights.quantization is not None:
+            moved.quantization = replace(weights.quantization, axis=3 - weights.quantization.axis)
+        attributes["depth_multiplier"] = channels // groups
+        node.emit("depthwise_conv2d", [source, moved, bias], shape, **attributes)
+    else:
+        _grouped_conv(node, groups, bias, shape, attributes)
+
+
+def _grouped_conv(
+    node: Conversion,
+    groups: int,
+    bias: Tensor | None,
+    shape: tuple[int, ...],
+    attributes: dict[str, Any],
+) -> None:
+    if groups > _MOST_GROUPS:
+        raise UnsupportedError(f"more than {_MOST_GROUPS} groups")
+    source, weights = node.input(0), node.input(1)
+    depth, share, parts = weights.shape[3], shape[3] // groups, []
     for group in range(groups):
         inputs = [
             slice_along(node, source, 3, group * depth, depth),
             _channels(node, weights, group * share, share),
             bias and _channels(node, bias, group * share, share),
         ]
-        part = node.temporary((*leading, share), node.output)
+        part = node.temporary((*shape[:3], share), node.output)
         parts.append(node.emit("conv2d", inputs, part.shape, part, **attributes))
-    node.emit("concatenate", parts, (*leading, channels), axis=3)
+    node.emit("concatenate", parts, shape, axis=3)
 
 
 def _channels(node: Conversion, tensor: Tensor, start: int, count: int) -> Tensor:

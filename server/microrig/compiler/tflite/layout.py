@@ -11,14 +11,13 @@ from microrig.compiler.graph import Tensor
 from microrig.compiler.support import UnsupportedError
 from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
 
-_LONGEST_AXIS = 2**20
 
-
-def _with(shape: Sequence[int], axis: int, *sizes: int) -> tuple[int, ...]:
+def with_axis(shape: Sequence[int], axis: int, *sizes: int) -> tuple[int, ...]:
+    """The shape with one axis replaced by any number of others."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
-def _select(
+def select(
     node: Conversion, source: Tensor, ranges: Sequence[range], output: Tensor | None = None
 ) -> Tensor:
     sizes = tuple(len(positions) for positions in ranges)
@@ -43,10 +42,10 @@ def slice_along(
 ) -> Tensor:
     ranges = [range(size) for size in source.shape]
     ranges[axis] = range(start, start + count)
-    return _select(node, source, ranges, output)
+    return select(node, source, ranges, output)
 
 
-def _reshape_to(node: Conversion, source: Tensor, shape: Sequence[int]) -> None:
+def reshape_to(node: Conversion, source: Tensor, shape: Sequence[int]) -> None:
     require(
         math.prod(shape) == math.prod(source.shape),
         f"{list(source.shape)} cannot take the shape {list(shape)}",
@@ -60,20 +59,20 @@ def _reshape(node: Conversion) -> None:
         shape = node.integers(1) if node.optional_input(1) else node.option("NewShape")
         rest = math.prod(source.shape) // (abs(math.prod(shape)) or 1)
         shape = [rest if size == -1 else size for size in shape]
-    _reshape_to(node, source, shape)
+    reshape_to(node, source, shape)
 
 
 def _squeeze(node: Conversion) -> None:
     shape = node.input(0).shape
     axes = {resolve_axis(axis, len(shape)) for axis in node.option("SqueezeDims", [])}
     axes = axes or {axis for axis, size in enumerate(shape) if size == 1}
-    _reshape_to(node, node.input(0), [size for axis, size in enumerate(shape) if axis not in axes])
+    reshape_to(node, node.input(0), [size for axis, size in enumerate(shape) if axis not in axes])
 
 
 def _expand_dims(node: Conversion) -> None:
     shape = node.input(0).shape
     axis = resolve_axis(node.integers(1, 1)[0], len(shape) + 1)
-    _reshape_to(node, node.input(0), (*shape[:axis], 1, *shape[axis:]))
+    reshape_to(node, node.input(0), (*shape[:axis], 1, *shape[axis:]))
 
 
 def _shape(node: Conversion) -> None:
@@ -93,11 +92,12 @@ def _join(node: Conversion, parts: list[Tensor], axis: int) -> None:
     first = parts[0].shape
     require(
         all(
-            len(p.shape) == len(first) and _with(p.shape, axis) == _with(first, axis) for p in parts
+            len(p.shape) == len(first) and with_axis(p.shape, axis) == with_axis(first, axis)
+            for p in parts
         ),
         "the shapes of its inputs differ",
     )
-    shape = _with(first, axis, sum(part.shape[axis] for part in parts))
+    shape = with_axis(first, axis, sum(part.shape[axis] for part in parts))
     node.emit(
         "concatenate", [part for part in parts if part.shape[axis]] or parts, shape, axis=axis
     )
@@ -145,7 +145,7 @@ def _unpack(node: Conversion) -> None:
     require(len(node.node.outputs) == source.shape[axis], "it has the wrong number of outputs")
     for index, output in enumerate(node.node.outputs):
         part = slice_along(node, source, axis, index, 1)
-        node.emit("reshape", [part], _with(source.shape, axis), output)
+        node.emit("reshape", [part], with_axis(source.shape, axis), output)
 
 
 def _slice(node: Conversion) -> None:
@@ -155,7 +155,7 @@ def _slice(node: Conversion) -> None:
         stop = size if count == -1 else start + count
         require(0 <= start <= stop <= size, "it reaches outside its input")
         ranges.append(range(start, stop))
-    _select(node, node.input(0), ranges, node.output)
+    select(node, node.input(0), ranges, node.output)
 
 
 def _strided_slice(node: Conversion) -> None:
@@ -191,121 +191,45 @@ def _strided_slice(node: Conversion) -> None:
             shape.append(len(ranges[-1]))
     keep_whole(len(source.shape))
     if shape == [len(positions) for positions in ranges]:
-        _select(node, source, ranges, node.output)
+        select(node, source, ranges, node.output)
     else:
-        _reshape_to(node, _select(node, source, ranges), shape)
+        reshape_to(node, select(node, source, ranges), shape)
 
 
-def _widths(node: Conversion, index: int, axes: int) -> list[tuple[int, int]]:
+def padding_widths(node: Conversion, index: int, axes: int) -> list[tuple[int, int]]:
     flat = node.integers(index, 2 * axes)
     require(min(flat, default=0) >= 0, "it pads by a negative amount")
     return list(zip(flat[::2], flat[1::2], strict=True))
 
 
-def _padded(shape: Sequence[int], widths: Sequence[tuple[int, int]]) -> list[int]:
+def padded(shape: Sequence[int], widths: Sequence[tuple[int, int]]) -> list[int]:
     return [size + sum(pair) for size, pair in zip(shape, widths, strict=True)]
 
 
-def _stored_zero(tensor: Tensor) -> int:
+def stored_zero(tensor: Tensor) -> int:
     return tensor.quantization.zero_point if tensor.quantization else 0
 
 
 def _pad(node: Conversion) -> None:
     source, filler = node.input(0), node.optional_input(2)
-    widths, value = tuple(_widths(node, 1, len(source.shape))), _stored_zero(node.output)
+    widths, value = tuple(padding_widths(node, 1, len(source.shape))), stored_zero(node.output)
     if filler is not None:
         if filler.data is None:
             raise UnsupportedError("a padding value that is computed at run time")
         require(filler.data.size == 1 and filler.dtype == source.dtype, "its value is impossible")
         value = filler.data.item()
-    node.emit("pad", [source], _padded(source.shape, widths), widths=widths, value=value)
-
-
-def _take(node: Conversion, source: Tensor, choices: dict[int, list[int]]) -> Tensor:
-    for axis, indices in choices.items():
-        size = source.shape[axis]
-        require(all(0 <= index < size for index in indices), "it reaches outside its input")
-        if len(indices) != size or indices != list(range(size)):
-            shape = _with(source.shape, axis, len(indices))
-            source = node.step("take", [source], shape, axis=axis, indices=tuple(indices))
-    return source
-
-
-def _gather(node: Conversion) -> None:
-    if node.option("BatchDims", 0):
-        raise UnsupportedError("batch dimensions")
-    source = node.input(0)
-    axis = resolve_axis(node.option("Axis", 0), len(source.shape))
-    taken = _take(node, source, {axis: node.integers(1)})
-    _reshape_to(node, taken, _with(source.shape, axis, *node.input(1).shape))
-
-
-def _mirror_pad(node: Conversion) -> None:
-    source, choices = node.input(0), {}
-    skip = 0 if node.option("Mode", 0) else 1
-    for axis, (before, after) in enumerate(_widths(node, 1, len(source.shape))):
-        size = source.shape[axis]
-        if before or after:
-            require(max(before, after) + skip <= size < _LONGEST_AXIS, "it pads by too much")
-            forwards = list(range(size))
-            choices[axis] = (
-                forwards[skip:][:before][::-1] + forwards + forwards[::-1][skip:][:after]
-            )
-    result = _take(node, source, choices)
-    _reshape_to(node, result, result.shape)
-
-
-def _resize_nearest(node: Conversion) -> None:
-    source, choices = node.input(0, rank=4), {}
-    corners, centres = node.option("AlignCorners", False), node.option("HalfPixelCenters", False)
-    for axis, wanted in enumerate(node.integers(1, 2), start=1):
-        require(0 < wanted < _LONGEST_AXIS, "its size is impossible")
-        size, ends = source.shape[axis], int(corners and wanted > 1)
-        ratio = np.float32(size - ends) / np.float32(wanted - ends)
-        positions = (np.arange(wanted, dtype=np.float32) + np.float32(centres / 2)) * ratio
-        nearest = np.floor(positions.astype(float) + corners / 2)
-        choices[axis] = np.minimum(nearest, size - 1).astype(int).tolist()
-    result = _take(node, source, choices)
-    _reshape_to(node, result, result.shape)
-
-
-def _shuffle(
-    node: Conversion, source: Tensor, split: Sequence[int], order: tuple[int, ...]
-) -> Tensor:
-    require(math.prod(split) == math.prod(source.shape), "its blocks do not divide its input")
-    parts = node.step("reshape", [source], split)
-    return node.step("transpose", [parts], [split[axis] for axis in order], permutation=order)
-
-
-def _space_to_depth(node: Conversion) -> None:
-    (block,), source = node.positive("BlockSize"), node.input(0, rank=4)
-    batch, height, width, depth = source.shape
-    split = (batch, height // block, block, width // block, block * depth)
-    moved = _shuffle(node, source, split, (0, 1, 3, 2, 4))
-    _reshape_to(node, moved, (batch, height // block, width // block, depth * block**2))
-
-
-def _depth_to_space(node: Conversion) -> None:
-    (block,), source = node.positive("BlockSize"), node.input(0, rank=4)
-    batch, height, width, depth = source.shape
-    moved = _shuffle(node, source, (batch, height, width, block, depth // block), (0, 1, 3, 2, 4))
-    _reshape_to(node, moved, (batch, height * block, width * block, depth // block**2))
+    node.emit("pad", [source], padded(source.shape, widths), widths=widths, value=value)
 
 
 CONVERTERS: dict[str, Callable[[Conversion], None]] = {
     "CONCATENATION": _concatenation,
-    "DEPTH_TO_SPACE": _depth_to_space,
     "EXPAND_DIMS": _expand_dims,
-    "GATHER": _gather,
-    "MIRROR_PAD": _mirror_pad,
     "PACK": _pack,
     "PAD": _pad,
     "PADV2": _pad,
     "RESHAPE": _reshape,
-    "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
     "SHAPE": _shape,
     "SLICE": _slice,
-    "SPACE_TO_DEPTH": _space_to_depth,
     "SPLIT": _split,
     "SPLIT_V": _split_v,
     "SQUEEZE": _squeeze,

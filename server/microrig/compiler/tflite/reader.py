@@ -110,7 +110,7 @@ def _vector(table: Any, field: str, limit: int = _MAX_OPERANDS) -> list[Any]:
 
 def _text(raw: bytes | None, data: bytes) -> str:
     # The package cuts a string short at the end of the file, where its terminator should be.
-    if raw and data.endswith(raw):
+    if raw and data.endswith(raw) and raw + b"\0" not in data:
         raise DamagedError("it ends in the middle of a name")
     return (raw or b"")[:1024].decode(errors="replace")
 

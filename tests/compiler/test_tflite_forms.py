@@ -1,0 +1,204 @@
+"""Forms that exporters write and the random graphs do not."""
+
+import numpy as np
+import pytest
+
+from microrig.compiler.tflite import import_tflite
+from microrig.errors import CompileError, UsageError
+from tests.support.compiled import HostModel, assert_matches_reference, compile_archive
+from tests.support.random_graph import random_values
+from tests.support.tflite_builder import SAME, ModelBuilder
+
+
+def check(builder, outputs, folder):
+    rng = np.random.default_rng(0)
+    case = {x.name: random_values(rng, x.shape, x.dtype) for x in builder.inputs}
+    return assert_matches_reference(builder.finish(outputs), [case], folder)
+
+
+def flatten_then_dense():
+    """As Keras exports it when the batch is dynamic: the new shape is computed from the old."""
+    builder = ModelBuilder()
+    source = builder.input((1, 2, 3), "float32", name="x", signature=[-1, 2, 3])
+    shape = builder.operator("SHAPE", [source], builder.tensor((3,), "int32"), "ShapeOptions")
+    bounds = [builder.integers([value]) for value in (0, 1, 1)]
+    batch, wanted = builder.tensor((), "int32"), builder.tensor((2,), "int32")
+    builder.operator(
+        "STRIDED_SLICE", [shape, *bounds], batch, "StridedSliceOptions", shrinkAxisMask=1
+    )
+    builder.operator("PACK", [batch, builder.integers(6)], wanted, "PackOptions", valuesCount=2)
+    flat = builder.operator("RESHAPE", [source, wanted], builder.tensor((1, 6), "float32"))
+    weights = builder.constant(np.arange(24, dtype=np.float32).reshape(4, 6))
+    output = builder.tensor((1, 4), "float32", name="y")
+    builder.operator("FULLY_CONNECTED", [flat, weights, None], output, "FullyConnectedOptions")
+    return builder.finish([output])
+
+
+def test_arithmetic_on_shapes_is_folded():
+    kinds = [operator.kind for operator in import_tflite(flatten_then_dense()).operators]
+    assert kinds == ["reshape", "fully_connected"]
+
+
+def test_a_dynamic_dimension_can_be_chosen(tmp_path):
+    values = np.arange(30, dtype=np.float32).reshape(5, 2, 3)
+    host = assert_matches_reference(
+        flatten_then_dense(), [{"x": values}], tmp_path, shapes={"x": (5, 2, 3)}
+    )
+    expected = values.reshape(5, 6) @ np.arange(24).reshape(4, 6).T
+    np.testing.assert_array_equal(host.run({"x": values})["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"x": (1, 3, 2)}, r"Its shape is \[-1, 2, 3\]"),
+        ({"x": (0, 2, 3)}, "cannot have the shape"),
+        ({"x": (6,)}, "cannot have the shape"),
+        ({"xx": (1, 2, 3)}, "Did you mean 'x'"),
+    ],
+)
+def test_a_wrong_shape_is_explained(shapes, message):
+    with pytest.raises(UsageError, match=message):
+        import_tflite(flatten_then_dense(), shapes=shapes)
+
+
+def test_a_shape_that_the_model_cannot_take_is_not_called_corruption():
+    builder = ModelBuilder()
+    source = builder.input((1, 4), "float32", name="x", signature=[-1, 4])
+    output = builder.operator(
+        "RESHAPE", [source, builder.integers([2, 2])], builder.tensor((2, 2), "float32")
+    )
+    with pytest.raises(CompileError, match="does not work with these input shapes"):
+        import_tflite(builder.finish([output]), shapes={"x": (3, 4)})
+
+
+def test_half_precision_weights_are_widened(tmp_path):
+    builder, halves = ModelBuilder(), np.float16([0.1, -3, 6e-8])
+    source, wide = builder.input((3,), "float32", name="x"), builder.tensor((3,), "float32")
+    builder.operator("DEQUANTIZE", [builder.constant(halves)], wide)
+    output = builder.operator("MUL", [source, wide], builder.tensor((3,), "float32", name="y"))
+    host = HostModel(compile_archive(builder.finish([output]), tmp_path))
+    assert host.run({"x": 1})["y"].tolist() == halves.tolist()
+
+
+@pytest.mark.parametrize(
+    ("index", "begin", "end", "masks"),
+    [
+        (np.s_[..., 1:3], [0, 1], [0, 3], {"ellipsisMask": 1}),
+        (np.s_[None, 1:2], [0, 1], [0, 2], {"newAxisMask": 1}),
+        (
+            np.s_[1, ..., None],
+            [1, 0, 0],
+            [2, 0, 0],
+            {"shrinkAxisMask": 1, "ellipsisMask": 2, "newAxisMask": 4},
+        ),
+        (np.s_[1:2, 1:3], [1, 1], [1, 2], {"offset": True}),
+    ],
+)
+def test_strided_slice_masks_mean_what_numpy_means(index, begin, end, masks, tmp_path):
+    values, builder = np.arange(24, dtype=np.int32).reshape(2, 3, 4), ModelBuilder()
+    inputs = [builder.input(values.shape, "int32", name="x")]
+    inputs += map(builder.integers, (begin, end, [1] * len(end)))
+    output = builder.tensor(values[index].shape, "int32", name="y")
+    builder.operator("STRIDED_SLICE", inputs, output, "StridedSliceOptions", **masks)
+    host = HostModel(compile_archive(builder.finish([output]), tmp_path))
+    assert host.run({"x": values})["y"].tolist() == values[index].tolist()
+
+
+@pytest.mark.parametrize(("name", "low"), [("RELU_N1_TO_1", -64), ("RELU_0_TO_1", 0)])
+def test_the_relus_that_tflite_micro_lacks(name, low, tmp_path):
+    builder, values = ModelBuilder(), np.arange(-128, 128)
+    source = builder.input((256,), "int8", 1 / 32, name="x")
+    output = builder.operator(name, [source], builder.tensor((256,), "int8", 1 / 64, 5, name="y"))
+    host = HostModel(compile_archive(builder.finish([output]), tmp_path))
+    assert host.run({"x": values})["y"].tolist() == (np.clip(2 * values, low, 64) + 5).tolist()
+
+
+@pytest.mark.parametrize(
+    ("shape", "block", "margins", "batched"),
+    [
+        ((2, 5, 4, 3), [2, 3], [[1, 0], [1, 1]], (12, 3, 2, 3)),
+        ((1, 9, 2), [4], [[3, 0]], (4, 3, 2)),
+    ],
+)
+def test_space_to_batch_and_back(shape, block, margins, batched, tmp_path):
+    def build(zero_point):
+        builder = ModelBuilder()
+        source = builder.input(shape, "int8", 0.5, zero_point, name="x")
+        operands = [builder.integers(block), builder.integers(margins)]
+        middle = builder.tensor(batched, "int8", 0.5, zero_point, name="middle")
+        output = builder.tensor(shape, "int8", 0.5, zero_point)
+        builder.operator("SPACE_TO_BATCH_ND", [source, *operands], middle, "SpaceToBatchNDOptions")
+        builder.operator("BATCH_TO_SPACE_ND", [middle, *operands], output, "BatchToSpaceNDOptions")
+        return builder, [middle, output]
+
+    check(*build(0), tmp_path)
+    # tflite-micro pads with a stored 0, which is not the real number 0.
+    builder, outputs = build(9)
+    host = HostModel(compile_archive(builder.finish(outputs), tmp_path))
+    assert set(host.run({"x": 1})["middle"].ravel()) == {1, 9}
+
+
+def test_resizing_with_half_pixel_centres(tmp_path):
+    builder = ModelBuilder()
+    inputs = [builder.input((1, 5, 7, 2), "int8", 0.5), builder.integers([13, 3])]
+    output, table = builder.tensor((1, 13, 3, 2), "int8", 0.5), "ResizeNearestNeighborOptions"
+    builder.operator("RESIZE_NEAREST_NEIGHBOR", inputs, output, table, halfPixelCenters=True)
+    check(builder, [output], tmp_path)
+
+
+def test_weights_and_bias_may_be_inputs(tmp_path):
+    builder = ModelBuilder()
+    source, weights = (
+        builder.input((1, 4, 4, 2), "int8", 0.1, 3),
+        builder.input((3, 3, 3, 2), "int8", 0.01),
+    )
+    image, scores = builder.tensor((1, 4, 4, 3), "int8", 0.4), builder.tensor((16, 5), "int8", 0.5)
+    builder.operator(
+        "CONV_2D", [source, weights], image, "Conv2DOptions", padding=SAME, strideH=1, strideW=1
+    )
+    builder.operator(
+        "FULLY_CONNECTED",
+        [image, builder.input((5, 3), "int8", 0.01), None],
+        scores,
+        "FullyConnectedOptions",
+    )
+    real = [builder.input(shape, "float32") for shape in ((2, 3), (4, 3), (4,))]
+    dense = builder.operator(
+        "FULLY_CONNECTED", real, builder.tensor((2, 4), "float32"), "FullyConnectedOptions"
+    )
+    check(builder, [scores, dense], tmp_path)
+
+
+def test_a_convolution_with_a_group_for_each_channel_is_depthwise(tmp_path):
+    builder, rng = ModelBuilder(), np.random.default_rng(0)
+    source = builder.input((1, 4, 4, 3), "int8", 0.1, 3)
+    weights = builder.constant(random_values(rng, (6, 3, 3, 1), "int8"), rng.uniform(0.01, 0.02, 6))
+    output = builder.tensor((1, 4, 4, 6), "int8", 0.4)
+    builder.operator("CONV_2D", [source, weights], output, "Conv2DOptions", strideH=1, strideW=1)
+    layers = check(builder, [output], tmp_path).manifest["layers"]
+    assert [layer["operator"] for layer in layers] == ["depthwise_conv2d"]
+
+
+def test_scalars_and_a_square(tmp_path):
+    builder = ModelBuilder()
+    source = builder.input((2, 3), "int8", 0.1)
+    square = builder.operator(
+        "MUL", [source, source], builder.tensor((2, 3), "int8", 1.0, -128), "MulOptions"
+    )
+    mean = builder.tensor((), "int8", 0.5, -128)
+    builder.operator("MEAN", [square, builder.integers([0, 1, -1])], mean, "ReducerOptions")
+    output = builder.operator("TANH", [mean], builder.tensor((), "int8", 1 / 128))
+    check(builder, [output], tmp_path)
+
+
+def test_outputs_that_are_inputs_or_constants_and_an_unused_input(tmp_path):
+    builder = ModelBuilder()
+    source, _ = builder.input((3,), "int16", name="x"), builder.input((5,), "int16", name="unused")
+    fixed = builder.constant(np.int64([-(2**63), 2**63 - 1]), name="fixed")
+    host = HostModel(compile_archive(builder.finish([source, fixed]), tmp_path))
+    outputs = host.run({"x": [1, 2, 3], "unused": 9})
+    assert {name: values.tolist() for name, values in outputs.items()} == {
+        "x": [1, 2, 3],
+        "fixed": [-(2**63), 2**63 - 1],
+    }
