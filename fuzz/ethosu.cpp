@@ -33,12 +33,14 @@ struct Outcome {
   std::string error;
 };
 
-Outcome execute(ethosu::Simulator& simulator) {
+Outcome execute(ethosu::Simulator& simulator, bool prepares) {
   Outcome outcome;
-  for (size_t i = 0; i < kScratchBytes; ++i) outcome.scratch[i] = uint8_t(i * i / 7);
   simulator.map(1, outcome.scratch.data(), kScratchBytes);
   simulator.map(2, outcome.fast_scratch.data(), kScratchBytes);
-  simulator.restart();
+  prepares ? simulator.prepare() : simulator.restart();
+  for (size_t i = 0; i < kScratchBytes; ++i) {
+    outcome.scratch[i] = outcome.fast_scratch[i] = uint8_t(i * i / 7);
+  }
   try {
     for (int i = 0; i < kMostOperations && simulator.step(); ++i) {
     }
@@ -54,11 +56,11 @@ void fuzz_commands(const std::vector<uint8_t>& payload, const std::vector<uint8_
   simulator.limit_work(kWorkLimit);
   std::vector<uint8_t> read_only = constants;
   simulator.map_read_only(0, read_only.data(), read_only.size());
-  const Outcome first = execute(simulator), second = execute(simulator);
+  const Outcome first = execute(simulator, false), second = execute(simulator, true);
   require(read_only == constants, "read-only memory stays as it is");
   require(first.error == second.error && first.scratch == second.scratch &&
               first.fast_scratch == second.fast_scratch,
-          "a second run, with weights from the cache, gives the same result");
+          "a second run, with its weights decoded ahead, gives the same result");
 }
 
 }  // namespace

@@ -64,6 +64,10 @@ int ethosu_map_read_only(ethosu_simulator* simulator, int region, const uint8_t*
   return guarded([&] { simulator->map_read_only(region, data, size); });
 }
 
+void ethosu_prepare(ethosu_simulator* simulator) {
+  guarded([&] { simulator->prepare(); });
+}
+
 int ethosu_run(ethosu_simulator* simulator) {
   return guarded([&] { simulator->run(); });
 }

@@ -145,10 +145,12 @@ void convolve(Machine& machine, bool depthwise) {
   machine.check_work(terms * output.shape.elements());
   // The streams pad both kinds of channel to whole groups.
   machine.checked_size(taps * (layout.inputs + (depthwise ? 0 : 31)) * (layout.outputs + 15));
+  const int16_t* weights = fetch_weights(machine, layout);
+  if (machine.weights_only) return;
   const Job job{window,
                 layout,
                 output.shape,
-                fetch_weights(machine, layout),
+                weights,
                 output.channel_scales(),
                 AccumulatorRange(machine),
                 output.results()};

@@ -78,6 +78,9 @@ class Simulator {
   /* Refuses any one operation that needs more arithmetic steps than this. The default is 2^36. */
   void limit_work(uint64_t steps);
 
+  /* Decodes the weights now, which the first run would otherwise do, and restarts. It makes the
+   * stream's DMA transfers, so call it before the inputs are in memory. Faults wait for a run. */
+  void prepare();
   /* Goes back to the first command, with nothing set or counted. Memory is left as it is. */
   void restart();
   /* Executes through the next NPU_OP_* command and returns it, or null once stopped. After an
@@ -112,6 +115,8 @@ void ethosu_destroy(ethosu_simulator* simulator);
 int ethosu_map(ethosu_simulator* simulator, int region, uint8_t* data, size_t size);
 int ethosu_map_read_only(ethosu_simulator* simulator, int region, const uint8_t* data, size_t size);
 
+/* As Simulator::prepare: optional, and only before the inputs are in memory. */
+void ethosu_prepare(ethosu_simulator* simulator);
 /* Restarts, and executes the whole stream. */
 int ethosu_run(ethosu_simulator* simulator);
 void ethosu_restart(ethosu_simulator* simulator);

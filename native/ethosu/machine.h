@@ -27,6 +27,7 @@ struct Machine {
   Memory memory;
   WeightCache weights;
   uint64_t work_limit = uint64_t(1) << 36;
+  bool weights_only = false;  // operations decode their weights, and compute nothing
   Block output;
   // Kept between operations, to spare the allocator.
   std::vector<int16_t> narrow_input;

@@ -54,6 +54,12 @@ class Binding {
     views_[region] = std::move(view);
   }
 
+  void prepare() {
+    const py::gil_scoped_release released;
+    const std::lock_guard turn(mutex_);
+    simulator_.prepare();
+  }
+
   void restart() {
     const auto turn = take_turn();
     simulator_.restart();
@@ -134,6 +140,7 @@ PYBIND11_MODULE(_ethosu, module) {
       .def("accelerator", &Binding::accelerator)
       .def("commands", &Binding::commands)
       .def("map", &Binding::map)
+      .def("prepare", &Binding::prepare)
       .def("restart", &Binding::restart)
       .def("step", &Binding::step)
       .def("run_for", &Binding::run_for)

@@ -11,6 +11,7 @@ constexpr uint64_t kMostElements = uint64_t(1) << 28;
 void run_kernel(Machine& machine, const Command& command) {
   Counters& counters = machine.counters;
   const Op op = Op(command.code);
+  if (machine.weights_only && op != Op::CONV && op != Op::DEPTHWISE) return;
   if (op == Op::POOL) {
     pool(machine, command.parameter);
     ++counters.poolings;
@@ -147,6 +148,17 @@ const Command* Simulator::step() {
     }
   }
   return nullptr;
+}
+
+void Simulator::prepare() {
+  state_->machine.weights_only = true;
+  try {
+    run();
+  } catch (const Error&) {
+    // A run stops at this fault, or at an earlier one, and reports it.
+  }
+  state_->machine.weights_only = false;
+  restart();
 }
 
 void Simulator::run() {

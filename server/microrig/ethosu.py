@@ -124,7 +124,7 @@ class Simulator:
 
 
 def load(path: str | os.PathLike[str]) -> Simulator:
-    """A simulator for the .npz file that `vela --output-format raw` writes."""
+    """A simulator for the .npz file of `vela --output-format raw`, with its weights decoded."""
     try:
         with np.load(path) as raw:
             simulator = Simulator(raw["cmd_data"].tobytes(), _regions(raw))
@@ -143,6 +143,7 @@ def load(path: str | os.PathLike[str]) -> Simulator:
             f"Cannot load {os.fspath(path)}: {error}. "
             "Give the .npz file that `vela --output-format raw` writes."
         ) from error
+    simulator._native.prepare()
     return simulator
 
 

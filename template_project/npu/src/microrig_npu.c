@@ -1,6 +1,7 @@
 /* The driver, on the simulator. */
 #include "microrig_npu.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <tvm/runtime/c_runtime_api.h>
 
@@ -15,17 +16,24 @@ static int32_t fail(const char* cause) {
   return -1;
 }
 
-int32_t microrig_npu_start(microrig_npu_job* job, uint8_t* arena) {
+static bool attach(microrig_npu_job* job, uint8_t* arena) {
   /* It is kept for the life of the program, with the weights that it has decoded. */
   if (job->simulator == NULL) job->simulator = ethosu_create(job->payload, job->payload_bytes);
   ethosu_simulator* npu = job->simulator;
-  if (npu == NULL ||
-      ethosu_map_read_only(npu, CONSTANT_REGION, job->constants, job->constant_bytes) != 0 ||
-      ethosu_map(npu, SCRATCH_REGION, arena + job->scratch_offset, job->scratch_bytes) != 0 ||
-      ethosu_map(npu, FAST_REGION, arena + job->fast_offset, job->fast_bytes) != 0) {
-    return fail(ethosu_error());
-  }
-  ethosu_restart(npu);
+  return npu != NULL &&
+         ethosu_map_read_only(npu, CONSTANT_REGION, job->constants, job->constant_bytes) == 0 &&
+         ethosu_map(npu, SCRATCH_REGION, arena + job->scratch_offset, job->scratch_bytes) == 0 &&
+         ethosu_map(npu, FAST_REGION, arena + job->fast_offset, job->fast_bytes) == 0;
+}
+
+void microrig_npu_load(microrig_npu_job* job, uint8_t* arena) {
+  /* No host is listening yet. A failure comes again at the start, and is reported then. */
+  if (attach(job, arena)) ethosu_prepare(job->simulator);
+}
+
+int32_t microrig_npu_start(microrig_npu_job* job, uint8_t* arena) {
+  if (!attach(job, arena)) return fail(ethosu_error());
+  ethosu_restart(job->simulator);
   job->next_copy = job->copies;
   return 0;
 }

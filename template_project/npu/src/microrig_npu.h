@@ -32,6 +32,9 @@ typedef struct {
   const microrig_npu_copy* next_copy;
 } microrig_npu_job;
 
+/* Before main: sets the job up, so that the first inference takes no longer than the others. */
+void microrig_npu_load(microrig_npu_job* job, uint8_t* arena);
+
 /* Both return 0, or -1 after giving the cause to TVMAPISetLastError. */
 
 /* Goes to the start of the stream. */

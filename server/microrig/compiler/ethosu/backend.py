@@ -11,7 +11,7 @@ from typing import Any
 
 from microrig.compiler.archive import write_archive
 from microrig.compiler.c.backend import choose_kernels
-from microrig.compiler.c.emitter import emit_header, emit_source, kernel_name
+from microrig.compiler.c.emitter import emit_header, emit_source
 from microrig.compiler.ethosu import OPTIONS, model
 from microrig.compiler.ethosu.details import describe
 from microrig.compiler.ethosu.job import NPU_OPERATOR, read_job
@@ -139,9 +139,8 @@ def _write(
             calls.append(step.operator)
             kernels.append(step.kernel)
         else:
-            job_name = f"{kernel_name(name, index - step.index)}_job"
             calls.append(Operator(f"{step.layer.kind} on the NPU", [], [arena]))
-            kernels.append(layer_kernel(step, kernel_name(name, index), job_name, layout))
+            kernels.append(layer_kernel(step, name, index, layout))
     constants = {array.tobytes() for kernel in kernels for array in kernel.constants.values()}
     facts = {**details, "constant_bytes": sum(map(len, constants)), "ram_bytes": layout.ram_bytes}
     layers = [step.operator for step in steps]

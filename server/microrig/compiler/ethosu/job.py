@@ -18,6 +18,8 @@ _KERNEL_COMMANDS = ("NPU_OP_CONV", "NPU_OP_DEPTHWISE", "NPU_OP_POOL", "NPU_OP_EL
 class Block(NamedTuple):
     """What one command writes."""
 
+    #: "CONV", "DEPTHWISE", "POOL" or "ELEMENTWISE".
+    unit: str
     height: int
     width: int
     depth: int
@@ -85,5 +87,6 @@ def _blocks(commands: list[Command]) -> dict[int, Block]:
             )
             precision = registers.get("NPU_SET_OFM_PRECISION", 0)
             dtype = f"{'int' if precision & 1 else 'uint'}{8 << (precision >> 1 & 3)}"
-            blocks[command.offset] = Block(height, width, depth, dtype)
+            unit = command.name.removeprefix("NPU_OP_")
+            blocks[command.offset] = Block(unit, height, width, depth, dtype)
     return blocks

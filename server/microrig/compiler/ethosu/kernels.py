@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from microrig.compiler.c.emitter import kernel_name
 from microrig.compiler.c.planner import is_alias
 from microrig.compiler.ethosu.schedule import Layout, NpuStep
 from microrig.compiler.graph import Operator
@@ -18,6 +19,9 @@ static microrig_npu_job {job} = {{
     .scratch_offset = {scratch_offset}, .scratch_bytes = {scratch_bytes},
     .fast_offset = {fast_offset}, .fast_bytes = {fast_bytes},
     .copies = {job}_copies}};
+__attribute__((constructor)) static void {job}_load(void) {{
+  microrig_npu_load(&{job}, {model}_arena);
+}}
 """
 _LAYER = """\
 static int32_t {name}(uint8_t* arena, void* scratch) {{
@@ -33,8 +37,10 @@ static void {name}(const void* from, void* to, void* scratch) {{
 """
 
 
-def layer_kernel(step: NpuStep, name: str, job_name: str, layout: Layout) -> Kernel:
+def layer_kernel(step: NpuStep, model: str, position: int, layout: Layout) -> Kernel:
     """Its one operand is the whole arena. A job's first layer also defines and starts the job."""
+    name = kernel_name(model, position)
+    job_name = f"{kernel_name(model, position - step.index)}_job"
     is_first = step.index == 0
     start = f"  if (microrig_npu_start(&{job_name}, arena) != 0) return -1;\n" * is_first
     source = _LAYER.format(
@@ -43,7 +49,7 @@ def layer_kernel(step: NpuStep, name: str, job_name: str, layout: Layout) -> Ker
     kernel = Kernel(source, alignment=16, returns_status=True)
     kernel.helpers["microrig_npu.h"] = "#include <microrig_npu.h>"
     if is_first:
-        kernel.source = _define_job(step, job_name, layout) + source
+        kernel.source = _define_job(step, model, job_name, layout) + source
         kernel.constants = {
             f"{job_name}_payload": np.frombuffer(step.job.payload, np.uint8),
             f"{job_name}_constants": np.frombuffer(step.job.constants, np.uint8),
@@ -51,7 +57,7 @@ def layer_kernel(step: NpuStep, name: str, job_name: str, layout: Layout) -> Ker
     return kernel
 
 
-def _define_job(step: NpuStep, name: str, layout: Layout) -> str:
+def _define_job(step: NpuStep, model: str, name: str, layout: Layout) -> str:
     job, offsets = step.job, layout.plan.offsets
     copies = sorted(
         (command, offsets[layer.output] + start, layer.output.size_bytes - start, *distances)
@@ -60,6 +66,7 @@ def _define_job(step: NpuStep, name: str, layout: Layout) -> str:
     )
     return _JOB.format(
         job=name,
+        model=model,
         copies="".join(f"    {{{', '.join(map(str, copy))}}},\n" for copy in copies),
         payload_bytes=len(job.payload),
         constant_bytes=len(job.constants),

@@ -18,16 +18,20 @@ from microrig.compiler.ethosu.vela import Mark
 from microrig.compiler.graph import Tensor
 from microrig.compiler.tflite.reader import ModelFile, Node
 
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
+_POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
+_ARITHMETIC = ("ADD", "SUB", "MUL", "MEAN", "SOFTMAX")
+_ACTIVATIONS = ("RELU", "RELU6", "LEAKY_RELU", "LOGISTIC", "TANH", "HARD_SWISH", "QUANTIZE")
+# The units that write an operator's output in its own order. After any other, such as a copy that
+# interleaves channels, the order is unknown.
+_FINAL_UNITS = {
+    **dict.fromkeys(_WEIGHTED, ("CONV", "DEPTHWISE")),
+    **dict.fromkeys(_POOLS, ("POOL", "CONV", "DEPTHWISE")),
+    **dict.fromkeys((*_ARITHMETIC, "PRELU", "MAXIMUM", "MINIMUM"), ("ELEMENTWISE",)),
+    **dict.fromkeys(_ACTIVATIONS, ("POOL", "ELEMENTWISE", "CONV", "DEPTHWISE")),
+}
 # Operators that Vela never merges into the one before them.
-_STANDALONE = {
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "SOFTMAX"),
-    *("AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN", "ADD", "SUB", "MUL"),
-}
-# Operators whose last operation writes their output, in its own order.
-_TRACEABLE = _STANDALONE | {
-    *("RELU", "RELU6", "LEAKY_RELU", "PRELU", "LOGISTIC", "TANH", "HARD_SWISH"),
-    *("MAXIMUM", "MINIMUM", "QUANTIZE"),
-}
+_STANDALONE = {*_WEIGHTED, *_POOLS, *_ARITHMETIC}
 # Operators that keep values, and may vanish, so that what follows them is merged across them.
 _TRANSPARENT = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CONCATENATION", "PAD"}
 
@@ -65,7 +69,8 @@ def split_layers(job: Job, marks: list[Mark], model: ModelFile | None) -> list[L
     for position, own in by_operator.items():
         node = model.nodes[position]
         layer = Layer(node.name.lower(), replace(node.outputs[0]), own[-1].offset)
-        if node.name in _TRACEABLE and _stays_unmerged(node.outputs[0], model.nodes):
+        in_order = job.blocks[layer.last_command].unit in _FINAL_UNITS.get(node.name, ())
+        if in_order and _stays_unmerged(node.outputs[0], model.nodes):
             final = [mark.offset for mark in own if mark.operation == own[-1].operation]
             layer.stripes = _place_stripes(job, final, layer.output)
         layers.append(layer)
