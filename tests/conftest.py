@@ -13,10 +13,11 @@ def private_user_folders(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     root = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("MICRORIG_NO_CACHE", "MICRORIG_CACHE_REMOTES"):
+        for name in ("MICRORIG_NO_CACHE", "MICRORIG_CACHE_REMOTES", "MICRORIG_LAB"):
             patch.delenv(name, raising=False)
         patch.setenv("MICRORIG_CACHE_DIR", str(root / "cache"))
         patch.setenv("MICRORIG_CONFIG_DIR", str(root / "config"))
+        patch.setenv("MICRORIG_LEASE_DIR", str(root / "leases"))
         yield
 
 

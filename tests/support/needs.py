@@ -40,3 +40,9 @@ def relay_python():
     if not path.exists():
         pytest.skip("Relay-era TVM is not installed; run `make relay-env`")
     return str(path)
+
+
+def digits_model():
+    """The project's own small classifier, which takes today's TVM to compile."""
+    modules("tvm", "tflite")
+    return REPO / "examples/digits/digits.tflite"

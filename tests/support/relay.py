@@ -7,7 +7,7 @@ import textwrap
 from tests.support import needs
 
 PRELUDE = """
-import json, sys
+import json, os, sys
 import numpy as np
 import microrig.compat
 microrig.compat.enable_tvm_micro()

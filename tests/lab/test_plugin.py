@@ -1,0 +1,156 @@
+import json
+import re
+from itertools import pairwise
+from pathlib import Path
+
+from tests.support import needs
+from tests.support.attached_board import needs_board
+from tests.support.processes import assert_all_end
+
+EXAMPLE = needs.REPO / "examples/hil"
+TWO_HOSTS = [{"name": name, "type": "host"} for name in ("left", "right")]
+
+
+def test_the_example_suite_passes_on_the_host_and_in_its_lab(suite):
+    needs.modules("tvm", "tflite_micro")
+    needs_board("mps2-an386")
+    suite.pytest(EXAMPLE, "--rig-lab", EXAMPLE / "lab.toml", "--rig-board=host", "--rig-board=m4")
+    cases = suite.cases()
+    assert [outcome for outcome, _ in cases.values()] == ["passed"] * 8
+    figures = cases["test_it_keeps_to_its_budget[m4]"][1]
+    assert (figures["rig_executed_on"], figures["rig_name"]) == ("qemu", "left")
+    assert int(figures["rig_instructions"]) > 1000
+    assert re.fullmatch("[0-9a-f]{64}", figures["rig_firmware_sha256"])
+    flashes = [figures["rig_flashed"] for name, (_, figures) in cases.items() if "[m4]" in name]
+    assert flashes == ["True", "False", "False", "False"]
+    assert not list(suite.folder.glob("microrig-*"))
+
+
+def test_assertions_fail_with_the_log_the_traffic_and_the_project(suite):
+    suite.write(
+        "test_it.py",
+        """
+        def test_log(rig):
+            with rig.deploy("probe.tar") as device:
+                device.call("probe")
+                assert device.assert_logged(r"sensor (\\d+)")[1] == "42"
+                device.assert_logged("on fire")
+
+        def test_budget(rig):
+            with rig.deploy(MODEL) as device:
+                device.assert_within(instructions=1, seconds=60, ram_bytes=1)
+        """.replace("MODEL", repr(str(needs.shared("archives/add_aot.tar")))),
+    )
+    output = suite.pytest(status=1)
+    for words in ["matches 'on fire'", "sensor 42 is ready", "received: ", "cannot tell instruc"]:
+        assert words in output
+    assert re.search(r"On host: ram_bytes is [\d,]+, over the budget of 1\.", output)
+    assert (Path(re.search(r"project kept -+\n(.*)", output)[1]) / "build/firmware").exists()
+    assert [figures["rig_failure"] for _, figures in suite.cases().values()] == ["test"] * 2
+
+
+def test_only_lab_failures_are_retried_and_they_are_reported_apart(suite):
+    suite.write(
+        "test_it.py",
+        """
+        from collections import Counter
+        from microrig.errors import LinkError
+        attempts = Counter()
+
+        def attempt(rig, name):
+            with rig.deploy("probe.tar") as device:
+                attempts[name] += 1
+                assert name != "wrong"
+                if name == "dead" or attempts[name] == 1:
+                    raise LinkError("The cable was pulled.")
+
+        def test_flaky(rig): attempt(rig, "flaky")
+        def test_dead(rig): attempt(rig, "dead")
+        def test_wrong(rig): attempt(rig, "wrong")
+        def test_counts(): assert attempts == {"flaky": 2, "dead": 3, "wrong": 1}
+        """,
+    )
+    output = suite.pytest("--rig-lab", suite.lab(TWO_HOSTS[0]), status=1)
+    assert "1 failed, 2 passed, 1 lab failure" in output
+    assert [outcome for outcome, _ in suite.cases().values()] == [
+        "passed",
+        "error",
+        "failure",
+        "passed",
+    ]
+
+
+def test_a_missing_board_skips_or_fails_and_building_needs_none(suite):
+    needs_board("mps2-an386")
+    suite.write("test_it.py", "def test_it(rig):\n with rig.deploy('probe.tar'): pass")
+    lab = suite.lab({"name": "gone", "type": "mps2-an386", "serial_number": "00451"})
+    flags = ["--rig-lab", lab, "--rig-board", "gone"]
+    assert re.search("SKIPPED.*serial number 00451", suite.pytest(*flags), re.DOTALL)
+    assert "1 lab failure" in suite.pytest(*flags, "--rig-require-boards", status=1)
+    assert "Built for gone" in suite.pytest(*flags, "--rig-build-only", "--rig-require-boards")
+    assert "The lab has: gone" in suite.pytest("--rig-lab", lab, "--rig-board=gon", status=4)
+
+
+def test_tests_that_each_need_both_boards_do_not_deadlock(suite):
+    suite.write(
+        "test_it.py",
+        """
+        import time, pytest
+
+        @pytest.mark.parametrize("number", range(6))
+        def test_pair(rig, number):
+            with rig.deploy("probe.tar") as first:
+                time.sleep(0.5)
+                with rig.deploy("probe.tar") as second:
+                    assert {first.name, second.name} == {"left", "right"}
+
+        def test_three(rig):
+            with rig.deploy("probe.tar"), rig.deploy("probe.tar"), rig.deploy("probe.tar"):
+                pass
+        """,
+    )
+    assert "6 passed, 1 skipped" in suite.pytest("--rig-lab", suite.lab(*TWO_HOSTS), "-n2")
+
+
+def test_four_workers_share_two_emulated_boards_and_survive_a_kill(suite):
+    needs_board("mps2-an386")
+    needs.modules("psutil")
+    suite.write(
+        "test_it.py",
+        """
+        import json, os, signal, time, psutil, pytest
+
+        @pytest.mark.parametrize("number", range(201))
+        def test_turn(rig, number):
+            with rig.deploy("probe.tar") as device:
+                began = time.time()
+                assert device.call("probe") == 7
+                children = psutil.Process().children(recursive=True)
+                emulators = [child.pid for child in children if "qemu" in child.name()]
+                with open("turns", "a") as turns:
+                    print(json.dumps([device.name, began, time.time(), emulators]), file=turns)
+                if number == 20:
+                    os.kill(os.getpid(), signal.SIGKILL)
+        """,
+    )
+    lab = suite.lab(*({**board, "type": "mps2-an386"} for board in TWO_HOSTS))
+    output = suite.pytest("--rig-lab", lab, "--rig-board=mps2-an386", "-n4", status=1)
+    assert "1 failed, 200 passed" in output
+    turns = sorted(map(json.loads, (suite.folder / "turns").read_text().splitlines()))
+    assert {turn[0] for turn in turns} == {"left", "right"}
+    assert all(one[0] != then[0] or one[2] <= then[1] for one, then in pairwise(turns))
+    assert_all_end([pid for turn in turns for pid in turn[3]])
+
+
+def test_an_unrelated_suite_loads_nothing_but_the_hooks(suite):
+    suite.write(
+        "test_it.py",
+        """
+        import sys
+
+        def test_it():
+            loaded = {name for name in sys.modules if name.startswith("microrig")}
+            assert loaded == {"microrig", "microrig.lab", "microrig.lab.pytest_plugin"}
+        """,
+    )
+    assert "1 passed" in suite.pytest()

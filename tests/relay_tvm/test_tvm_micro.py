@@ -1,0 +1,146 @@
+"""Relay-era TVM's own client, session and executors on our host template."""
+
+import numpy as np
+import pytest
+
+import microrig
+from microrig.compat import enable_tvm_micro
+from microrig.resources import TEMPLATES_DIR
+from tests.support import needs
+from tests.support.relay import run_with_relay_tvm
+
+HOST = TEMPLATES_DIR / "host"
+
+# A model compiled here, and its answer by numpy.
+MODEL = """
+    random = np.random.default_rng(0)
+    weights = random.normal(size=(40, 700)).astype("float32")
+    data = random.normal(size=(1, 700)).astype("float32")
+    expected = np.maximum(data @ weights.T, 0)
+    x, w = relay.var("x", shape=data.shape), relay.var("w", shape=weights.shape)
+    module = tvm.IRModule.from_expr(relay.Function([x, w], relay.nn.relu(relay.nn.dense(x, w))))
+
+    def flashed(executor):
+        with tvm.transform.PassContext(opt_level=3, config={"tir.disable_vectorize": True}):
+            built = relay.build(
+                module, target="c", params={"w": weights}, executor=executor,
+                runtime=relay.backend.Runtime("crt", {"system-lib": True}),
+            )
+        folder = os.path.abspath("project")
+        project = tvm.micro.generate_project(template, built, folder, {"verbose": 1})
+        project.build()
+        project.flash()
+        return built, project
+
+    def check(executor):
+        executor.set_input("x", data)
+        for _ in range(2):
+            executor.run()
+            np.testing.assert_allclose(executor.get_output(0).numpy(), expected, atol=1e-3)
+        print("agrees")
+"""
+
+FROM_ARCHIVE = """
+    template = tvm.micro.TemplateProject.from_directory(template)
+    project = template.generate_project_from_mlf(archive, os.path.abspath("project"), {})
+    project.build()
+    project.flash()
+"""
+
+
+def test_both_graph_executors_and_the_time_evaluator(tmp_path):
+    script = """
+    from tvm.contrib.graph_executor import GraphModule
+
+    built, project = flashed(relay.backend.Executor("graph"))
+    with tvm.micro.Session(project.transport()) as session:
+        library, graph = session.get_system_lib(), built.get_graph_json()
+        on_host = tvm.micro.create_local_graph_executor(graph, library, session.device)
+        on_host.set_input(**built.get_params())
+        check(on_host)
+        timing = on_host.module.time_evaluator("run", session.device, number=2, repeat=3)()
+        assert len(timing.results) == 3 and min(timing.results) > 0
+
+        create = session._rpc.get_function("tvm.graph_executor.create")
+        on_device = GraphModule(create(graph, library, 1, 0))
+        on_device.load_params(tvm.runtime.save_param_dict(built.get_params()))
+        check(on_device)
+    """
+    assert run_with_relay_tvm(MODEL + script, tmp_path, template=HOST).count("agrees") == 2
+
+
+def test_the_aot_executor_in_two_sessions(tmp_path):
+    script = """
+    built, project = flashed(relay.backend.Executor("aot"))
+    for _ in range(2):
+        with tvm.micro.Session(project.transport()) as session:
+            executor = tvm.micro.create_local_aot_executor(session)
+            check(executor)
+            timing = executor.module.time_evaluator("run", session.device, number=2, repeat=3)()
+            assert len(timing.results) == 3 and min(timing.results) > 0
+    """
+    assert run_with_relay_tvm(MODEL + script, tmp_path, template=HOST).count("agrees") == 2
+
+
+def test_an_operator_is_called_and_timed_and_its_arrays_are_freed(tmp_path):
+    script = """
+    with tvm.micro.Session(project.transport()) as session:
+        library = session.get_system_lib()
+        free_memory = session._rpc.get_function("microrig.free_memory")
+        before = free_memory()
+        arrays = [tvm.nd.array(np.int8(v), session.device) for v in ([2, 3], [4], [0, 0])]
+        library["add"](*arrays)
+        print(arrays[2].numpy().tolist())
+        assert library.time_evaluator("add", session.device, number=10)(*arrays).mean > 0
+        del arrays
+        assert free_memory() == before
+    """
+    archive = needs.shared("archives/add_operator.tar")
+    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive)
+    assert "[6, 7]" in output
+
+
+def test_a_dead_firmware_is_an_error_and_leaves_no_process(tmp_path):
+    script = """
+    import psutil
+    with tvm.micro.Session(project.transport()) as session:
+        library = session.get_system_lib()
+        for child in psutil.Process().children(recursive=True):
+            if child.name() == "firmware":
+                child.kill()
+        try:
+            library["add"]
+        except tvm.error.TVMError as error:
+            print(error)
+    bridges = [c for c in psutil.Process().children() if "rpc_bridge" in " ".join(c.cmdline())]
+    assert not psutil.wait_procs(bridges, timeout=30)[1]
+    """
+    archive = needs.shared("archives/add_operator.tar")
+    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive)
+    assert "SIGKILL" in output
+
+
+def test_an_archive_from_our_compiler(tmp_path):
+    script = """
+    outputs = []
+    with tvm.micro.Session(project.transport()) as session:
+        executor = tvm.micro.create_local_aot_executor(session)
+        for case in np.load(vectors)["input"]:
+            executor.set_input("input_1", case)
+            executor.run()
+            executor.run()
+            outputs.append(executor.get_output(0).numpy())
+    np.save("outputs.npy", outputs)
+    """
+    needs.modules("tvm")
+    archive = microrig.compile(needs.shared("models/kws_int8.tflite"))
+    vectors = needs.shared("vectors/kws_int8.npz")
+    run_with_relay_tvm(
+        FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive, vectors=vectors
+    )
+    np.testing.assert_array_equal(np.load(tmp_path / "outputs.npy"), np.load(vectors)["expected"])
+
+
+def test_without_relay_era_tvm_it_says_what_to_use():
+    with pytest.raises(microrig.MicrorigError, match=r"microrig\.compile"):
+        enable_tvm_micro()
