@@ -39,7 +39,7 @@ CASES = [
     *named("asin acos atanh", UNIT),
     *named("log sqrt asinh", POSITIVE),
     *named("acosh", POSITIVE + 1),
-    *named("isnan isinf", SPECIAL),
+    *named("isnan isinf isfinite", SPECIAL),
     *named("abs negative sign square", M.astype("int32")),
     *named("abs sign", M.astype("uint8")),
     *named("logical_not", P),

@@ -102,6 +102,7 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     "acosh": _acosh,
     "atanh": lambda x: (x.unary("log_plus_one") - (-x).unary("log_plus_one")) * 0.5,
     "isnan": lambda x: x.compare("NE", x),
+    "isfinite": lambda x: abs(x) < np.inf,
     "isinf": lambda x: abs(x).compare("EQ", np.inf),
     "floor_divide": _floor_divide,
     "floor_mod": _floor_mod,
