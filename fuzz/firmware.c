@@ -65,9 +65,9 @@ static void send_message(uint16_t session, uint8_t kind, const void *prefix, siz
 static void start_session(int mode) {
   bool raw = mode == RAW_PACKETS || mode == RAW_BYTES;
   uint8_t offers = raw ? MR_OFFER_RAW : mode == RELIABLE_MESSAGES ? MR_OFFER_RELIABLE : 0;
-  const uint8_t body[] = {1, 'M', 'R', offers};
+  const uint8_t version = 1;
   microrig_receive("\xFE", 1);
-  send_message(7, MR_START, NULL, 0, body, offers ? sizeof body : 1);
+  send_message((uint16_t)(offers << 8 | 7), MR_START, NULL, 0, &version, 1);
   if (raw) send_message(mr_session.id, MR_GO_RAW, NULL, 0, NULL, 0);
 }
 

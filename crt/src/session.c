@@ -14,7 +14,7 @@ const microrig_port *mr_port;
 static struct {
   mr_frame_reader reader;
   uint32_t crc32;
-  uint8_t head[MR_SESSION_HEADER_BYTES + 4];
+  uint8_t head[MR_SESSION_HEADER_BYTES + 1]; /* With a sequence number or a token. */
 } frame;
 
 static struct {
@@ -46,7 +46,6 @@ static void end_session(void) {
 
 static void start_session(size_t body_bytes) {
   static uint8_t sessions;
-  const uint8_t *body = frame_body();
   if (body_bytes == 0 || frame.head[0] == 0) return;
   end_session();
 
@@ -55,8 +54,9 @@ static void start_session(size_t body_bytes) {
   nonce = (uint8_t)(nonce + ++sessions);
   mr_session.id = (uint16_t)((nonce ? nonce : 1) << 8 | frame.head[0]);
 
-  bool is_offer = body_bytes >= 4 && body[1] == 'M' && body[2] == 'R';
-  if (is_offer) mr_session.offers = body[3] & (MR_OFFER_RELIABLE | MR_OFFER_RAW);
+  /* Our client makes its offer in the id's high byte, which TVM leaves zero. */
+  bool is_offer = frame.head[1] != 0;
+  mr_session.offers = frame.head[1] & (MR_OFFER_RELIABLE | MR_OFFER_RAW);
   const struct {
     uint8_t version, mark[2], offers;
     uint32_t packet_bytes, receive_window;

@@ -1,12 +1,20 @@
 import base64
 import binascii
+import subprocess
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from microrig import _codec
-from microrig.device.messages import Kind, Message, MessageDecoder, encode_message
+from microrig.device.messages import (
+    Kind,
+    Message,
+    MessageDecoder,
+    Offer,
+    encode_message,
+    encode_start,
+)
 from microrig.device.packets import (
     BadReplyError,
     DataType,
@@ -16,7 +24,8 @@ from microrig.device.packets import (
     decode_values,
     encode_values,
 )
-from tests.runtime import reference
+from tests.runtime import reference, rig
+from tests.support import needs
 
 awkward_bytes = st.lists(st.sampled_from(b"\xff\xfe\xfd\x00\x01"), max_size=300).map(bytes)
 payloads = awkward_bytes | st.binary(max_size=300)
@@ -38,6 +47,14 @@ def test_base85_refuses_what_the_standard_library_refuses(text):
             _codec.b85decode(text)
     else:
         assert _codec.b85decode(text) == expected
+
+
+def test_base85_under_sanitizers(tmp_path):
+    codec = needs.REPO / "native/codec"
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", *rig.SANITIZERS, f"-I{codec}"]
+    sources = [codec / "base85.cpp", rig.HERE / "base85_check.cpp"]
+    subprocess.run([needs.program("g++"), *flags, *sources, "-o", tmp_path / "check"], check=True)
+    assert subprocess.run([tmp_path / "check"]).returncode == 0
 
 
 @given(st.binary(), st.integers(0, 0xFFFF))
@@ -119,3 +136,9 @@ def test_truncated_values_are_refused(sent, data):
     body = encode_values(sent)
     with pytest.raises(BadReplyError):
         decode_values(body[: data.draw(st.integers(0, len(body) - 1))])
+
+
+@pytest.mark.parametrize("offer", [Offer.NONE, Offer.RELIABLE, Offer.RAW])
+def test_a_start_is_never_longer_than_tvms(offer):
+    """microTVM's firmware would take any extra bytes for the beginning of the next message."""
+    assert reference.payloads(encode_start(7, offer)) == [bytes([7, offer, 0, 1])]

@@ -15,7 +15,7 @@ MAX_MESSAGE_BYTES = 64 << 20
 
 _HEADER = struct.Struct("<HB")
 _VERSION = b"\x01"
-_OFFER = _VERSION + b"MR"
+_TERMS_MARK = _VERSION + b"MR"
 _TERMS = struct.Struct("<BII")
 
 
@@ -64,14 +64,14 @@ def encode_message(session: int, kind: int, body: bytes = b"") -> bytes:
 
 
 def encode_start(nonce: int, offer: Offer) -> bytes:
-    """microTVM's firmware reads only the version, so an offer is invisible to it."""
-    return encode_message(nonce, Kind.START, _OFFER + bytes([offer]) if offer else _VERSION)
+    """microTVM's firmware overwrites the id's high byte, but a longer body would derail it."""
+    return encode_message(offer << 8 | nonce, Kind.START, _VERSION)
 
 
 def read_terms(start_reply: bytes) -> Terms | None:
-    if not start_reply.startswith(_OFFER) or len(start_reply) < len(_OFFER) + _TERMS.size:
+    if not start_reply.startswith(_TERMS_MARK) or len(start_reply) < len(_TERMS_MARK) + _TERMS.size:
         return None
-    accepted, packet_bytes, window = _TERMS.unpack_from(start_reply, len(_OFFER))
+    accepted, packet_bytes, window = _TERMS.unpack_from(start_reply, len(_TERMS_MARK))
     return Terms(Offer(accepted & (Offer.RELIABLE | Offer.RAW)), packet_bytes, window)
 
 

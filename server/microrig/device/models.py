@@ -48,10 +48,11 @@ def load_model(
     executor = create(remote, archive)
     try:
         return _bind_executor(remote, executor, archive, inputs, outputs)
-    finally:
-        # Ours lives on through the handles into it, and microTVM's is never freed.
+    except DeviceError:
+        # Otherwise it is kept: in microTVM's firmware, its functions would die with it.
         if remote.channel.usable:
             remote.release(executor)
+        raise
 
 
 def place_in_arena(entry: TensorEntry, arena_address: int) -> Placed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import struct
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ from microrig.device.shared_memory import offered_memory
 from microrig.errors import DeviceError
 
 _T = TypeVar("_T")
+_log = logging.getLogger(__name__)
 
 _RETURNED_NOTHING = encode_request(Code.RETURN, [Type.NULL, None])
 _UNCOUNTED = 2**64 - 1
@@ -145,10 +147,13 @@ class Remote:
 
     @cached_property
     def _window(self) -> _Window | None:
-        """None when the firmware cannot map our memory. Tensors then go through the link."""
         share = self.find_global("microrig.share") if self.channel.line.link.local else None
-        if share is None:
-            return None
+        window = self._share_memory(share) if share else None
+        if share and window is None:
+            _log.info("The firmware cannot map shared memory, so tensors go through the link.")
+        return window
+
+    def _share_memory(self, share: Handle) -> _Window | None:
         try:
             with offered_memory(_SHARED_WINDOW_BYTES) as (memory, path):
                 mapped = self.call(share, (path, len(memory)))
