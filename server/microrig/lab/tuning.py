@@ -6,8 +6,6 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from microrig.compiler.request import CompileRequest
 from microrig.compiler.tuning.records import INSTRUCTIONS, SECONDS, Record, open_log
 from microrig.errors import UsageError, missing_extra
-from microrig.platforms.boards import Board
+from microrig.lab.pool import Pool
 from microrig.platforms.registry import DEFAULT_BOARD, find_board
 from microrig.workflow.project import Options, PathLike, create_project
 
@@ -26,64 +24,84 @@ if TYPE_CHECKING:
 
 __all__ = ["create_builder", "create_runner"]
 
-DEFAULT_TIMEOUT_SEC = 120.0
+_DEFAULT_TIMEOUT_SEC = 120.0
 #: Where only time is known, a candidate's cost is its best of at least this many runs and seconds.
 _TIMED_RUNS, _MOST_TIMED_RUNS, _TIMED_SEC = 5, 200, 0.02
 
-#: Waits for a free board, holds it for one trial, and gives the options that select it.
-Lease = Callable[[], AbstractContextManager[Options]]
 
-
-def create_builder(board: PathLike | None = None) -> Any:
+def create_builder(board: PathLike | None = None, *, lab: PathLike | None = None) -> Any:
     """A MetaSchedule builder that turns each candidate into an archive for this board."""
-    target = _tunable_board(board).target
+    cpu = Bench(board, _pool(lab)).board.target
     from microrig.compiler.tuning.meta_schedule import ArchiveBuilder
 
-    return ArchiveBuilder(target)
+    return ArchiveBuilder(cpu)
 
 
 def create_runner(
     board: PathLike | None = None,
     *,
+    lab: PathLike | None = None,
     reference: Any = None,
     options: Options | None = None,
-    jobs: int = 1,
-    timeout: float = DEFAULT_TIMEOUT_SEC,
+    jobs: int | None = None,
+    timeout: float | None = None,
 ) -> Any:
     """A MetaSchedule runner that builds, flashes and measures each archive through the server.
 
     `reference` is the unscheduled TIR function. With it, a candidate whose outputs differ fails.
-    `jobs` candidates run at once, and `timeout` bounds each step of each.
+    `jobs` candidates run at once, by default one for each of the lab's boards that fit. `timeout`
+    bounds each step of each.
     """
-    bench = Bench(board, options or {}, jobs, timeout)
-    target = _tunable_board(board).target
+    bench = Bench(board, _pool(lab), options, jobs, timeout)
     from microrig.compiler.tuning.meta_schedule import BoardRunner
 
-    return BoardRunner(bench.measure, jobs, target, reference)
+    return BoardRunner(bench.measure, bench.jobs, bench.board.target, reference)
 
 
-@dataclass(frozen=True)
+def _pool(lab: PathLike | None) -> Pool:
+    return Pool(None if lab is None else Path(lab))
+
+
 class Bench:
-    """Where candidates are measured."""
+    """The boards that candidates are measured on."""
 
-    board: PathLike | None
-    options: Options
-    jobs: int = 1
-    timeout: float = DEFAULT_TIMEOUT_SEC
-    lease: Lease = lambda: nullcontext({})
+    def __init__(
+        self,
+        selector: PathLike | None,
+        pool: Pool,
+        options: Options | None = None,
+        jobs: int | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self._pool = pool
+        self._target = pool.target(os.fspath(selector or DEFAULT_BOARD))
+        self._options = dict(options or {})
+        self._timeout = timeout or _DEFAULT_TIMEOUT_SEC
+        self.board = find_board(self._target.board)
+        self.jobs = jobs or len(self._target.units) or 1
+        if self.board.backend != "c":
+            raise UsageError(
+                f"{self.board.name} has a compiler of its own, which chooses its schedules. "
+                "Tune on the host or on a microcontroller."
+            )
+        if find_spec("tvm") is None:
+            raise missing_extra("Tuning", "tvm")
+
+    @property
+    def setup(self) -> str:
+        """What the costs depend on, besides the kernel."""
+        options = json.dumps(self._options, sort_keys=True) if self._options else ""
+        return f"{self.board.name} {options}".strip()
 
     def measure(self, archive: Path, inputs: Arrays) -> Outcome:
+        board, options, timeout = self._target.board, self._options, self._timeout
         with (
             tempfile.TemporaryDirectory(prefix="microrig-trial-") as folder,
-            create_project(
-                archive, folder, board=self.board, options=self.options, timeout=self.timeout
-            ) as project,
+            create_project(archive, folder, board=board, options=options, timeout=timeout) as made,
         ):
-            project.build()
-            with self.lease() as selecting:
-                project.flash(selecting)
-                with project.connect(selecting) as device:
-                    return _measure_on(device, inputs)
+            made.build()
+            with self._pool.session(self._target, made) as session:
+                return _measure_on(session.device, inputs)
 
 
 def _measure_on(device: Device, inputs: Arrays) -> Outcome:
@@ -108,18 +126,18 @@ def tune_model(
     on_record: Callable[[int, Task, Record], object],
 ) -> list[Task]:
     """Adds to `records` until it has this many trials. `on_record` is also told how many it has."""
-    board = _tunable_board(bench.board)
     from microrig.compiler.source import load_source
     from microrig.compiler.tuning.search import Search, find_tasks
 
-    request = CompileRequest(target=board.target, shapes={k: tuple(v) for k, v in shapes.items()})
-    tasks = find_tasks(load_source(model, request).graph, board.target)
-    options = json.dumps(bench.options, sort_keys=True) if bench.options else ""
+    request = CompileRequest(
+        target=bench.board.target, shapes={k: tuple(v) for k, v in shapes.items()}
+    )
+    tasks = find_tasks(load_source(model, request).graph, request.target)
     with open_log(records) as log:
         search: Search = Search(
             tasks,
-            board.target,
-            f"{board.name} {options}".strip(),
+            request.target,
+            bench.setup,
             bench.measure,
             bench.jobs,
             log,
@@ -127,15 +145,3 @@ def tune_model(
         )
         search.run(trials)
     return tasks
-
-
-def _tunable_board(name: PathLike | None) -> Board:
-    board = find_board(os.fspath(name or DEFAULT_BOARD))
-    if board.backend != "c":
-        raise UsageError(
-            f"{board.name} has a compiler of its own, which chooses its schedules. "
-            "Tune on the host or on a microcontroller."
-        )
-    if find_spec("tvm") is None:
-        raise missing_extra("Tuning", "tvm")
-    return board

@@ -36,8 +36,12 @@ if TYPE_CHECKING:
     help="Trials for the whole model, counting those in RECORDS.",
 )
 @click.option(
-    "-j", "--jobs", type=click.IntRange(min=1), default=1, help="Boards to measure on at once [1]."
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    help="Trials to run at once [one for each board in the lab, or 1].",
 )
+@parameters.lab_options
 @parameters.shape_option
 @parameters.project_options
 @parameters.timeout_option
@@ -47,19 +51,22 @@ def command(
     output: Path,
     board: str | None,
     trials: int,
-    jobs: int,
+    jobs: int | None,
+    lab: Path | None,
+    wait: float,
     shapes: dict[str, list[int]],
     options: dict[str, str],
     timeout: float | None,
 ) -> None:
     """Measure schedules on a board, for `compile --records`."""
-    from microrig.lab.tuning import DEFAULT_TIMEOUT_SEC, Bench, tune_model
+    from microrig.lab.pool import Pool
+    from microrig.lab.tuning import Bench, tune_model
 
     def show(done: int, task: Task, record: Record) -> None:
         step = "default" if record.sizes is None else f"{done}/{trials}"
         click.echo(f"[{step}] {task.label}: {_progress(task, record)}", err=True)
 
-    bench = Bench(board, options, jobs, timeout or DEFAULT_TIMEOUT_SEC)
+    bench = Bench(board, Pool(lab, wait_sec=wait), options, jobs, timeout)
     tasks = tune_model(model, output, bench, trials, shapes, show)
     if not tasks:
         click.echo("There is nothing to tune: each layer has a special kernel, or is not a sum.")

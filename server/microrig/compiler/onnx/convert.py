@@ -32,6 +32,8 @@ NOT_IMPORTED = "TVM's ONNX importer does not have it"
 
 
 def is_known(proto: Any) -> bool:
+    if proto.op_type == "Attention":  # TVM has Microsoft's, and the standard's is another.
+        return bool(proto.domain == "com.microsoft")
     return proto.domain in _DOMAINS and (proto.op_type in _IMPORTED or proto.op_type in DIRECT)
 
 

@@ -17,7 +17,8 @@ from microrig.compiler.onnx.resize import resize
 from microrig.compiler.relax.builder import Shape, Value
 from microrig.compiler.relax.faults import Unsupported
 from microrig.compiler.relax.movement import pad, reshape, select, take
-from microrig.compiler.relax.pointwise import activate, apply, clamp
+from microrig.compiler.relax.pointwise import activate, apply, cast, clamp
+from microrig.compiler.relax.statistics import reduce
 
 #: Takes the node and the shape of its output, if ONNX can infer that.
 Direct = Callable[[Node, Shape | None], Value | None]
@@ -82,6 +83,42 @@ def _pad(node: Node, _: Shape | None) -> Value:
     return pad(node.builder, value, widths, mode, constant)
 
 
+def _dropout(node: Node, _: Shape | None) -> Value:
+    if node.data(2, "training mode"):
+        raise Unsupported("it is in training mode")
+    return node.value(0)
+
+
+def _power(node: Node, _: Shape | None) -> Value | None:
+    base, exponent = node.value(0), node.value(1)
+    if exponent.is_constant and exponent.shape == () and node.data(1, "exponent") == 2:
+        return apply(node.builder, "multiply", base, base)
+    if not base.dtype.startswith("float"):
+        raise Unsupported("its base must be a float")
+    return apply(node.builder, "power", base, cast(node.builder, exponent, base.dtype))
+
+
+def _is_infinite(node: Node, _: Shape | None) -> Value | None:
+    """TVM ignores the choice of sign."""
+    signs = [node.attribute(f"detect_{name}", 1) for name in ("negative", "positive")]
+    if all(signs):
+        return None
+    wanted = -math.inf if signs[0] else math.inf if signs[1] else math.nan
+    return apply(node.builder, "equal", node.value(0), wanted)
+
+
+def _normalize(node: Node, _: Shape | None) -> Value:
+    builder, value, axes = node.builder, node.value(0), [node.attribute("axis", -1)]
+    if node.attribute("p", 2) == 1:
+        norm = reduce(builder, "sum", apply(builder, "abs", value), axes)
+    else:
+        squares = apply(builder, "multiply", value, value)
+        norm = apply(builder, "sqrt", reduce(builder, "sum", squares, axes))
+    # A vector of zeros stays as it is.
+    least = float(np.finfo(value.dtype).tiny)
+    return apply(builder, "divide", value, apply(builder, "maximum", norm, least))
+
+
 def _slice(node: Node, _: Shape | None) -> Value:
     starts, ends, axes, steps = (
         node.attribute(name) if (data := node.data(index, name)) is None else data.tolist()
@@ -104,6 +141,10 @@ DIRECT: dict[str, Direct] = {
     "Identity": lambda node, _: node.value(0),
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _reshape),
     "Clip": _clip,
+    "Dropout": _dropout,
+    "Pow": _power,
+    "IsInf": _is_infinite,
+    "LpNormalization": _normalize,
     "HardSwish": _hard_swish,
     "Sum": functools.partial(_pairwise, "add"),
     "Max": functools.partial(_pairwise, "maximum"),

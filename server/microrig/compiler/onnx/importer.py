@@ -22,6 +22,8 @@ from microrig.errors import CompileError
 
 #: Before this, broadcasting and several operators had another meaning.
 OLDEST_OPSET = 7
+#: Their outputs after the first serve training, and TVM does not compute them.
+_WITH_EXTRAS = ("Dropout", "LayerNormalization", "MaxPool")
 
 
 def import_onnx(path: Path, shapes: Mapping[str, Sequence[int]]) -> Graph:
@@ -55,7 +57,7 @@ def _needed_nodes(graph: Any) -> tuple[list[Any], set[str]]:
     for node in reversed(graph.node):
         if names.intersection(filter(None, node.output)):
             nodes.append(node)
-            names.update(node.input)
+            names.update(filter(None, node.input))
             for attribute in node.attribute:
                 names |= _needed_nodes(attribute.g)[1] if attribute.HasField("g") else set()
     return nodes[::-1], names
@@ -112,6 +114,8 @@ class _Importer:
 
     def _read_node(self, proto: Any, needed: set[str]) -> None:
         proto.domain = "" if proto.domain == "ai.onnx" else proto.domain
+        while proto.op_type in _WITH_EXTRAS and proto.output[-1] not in needed:
+            proto.output.pop()
         inputs = [self._find(name) if name else None for name in proto.input]
         node = Node(proto, inputs, self._opsets, self._builder)
         names = [name for name in proto.output if name]

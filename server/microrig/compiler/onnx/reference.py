@@ -12,47 +12,70 @@ from microrig.compiler.onnx.files import load_model
 from microrig.compiler.onnx.sources import Source
 from microrig.errors import CompileError
 
+Arrays = dict[str, NDArray[Any]]
+
+_GIVEN = " as given"
+
 
 class OnnxReference:
     """Runs the model as it is written, with onnxruntime's graph optimizations off."""
 
     def __init__(self, path: Path, sources: Iterable[str] = ()) -> None:
-        import onnxruntime
-
         self._path = path
-        model = load_model(path)
-        graph = model.graph
+        self._model = load_model(path)
+        graph = self._model.graph
         self._outputs = [output.name for output in graph.output]
-        names = {name for node in graph.node for name in node.output}
-        names.update(self._outputs, (given.name for given in graph.input))
+        # onnxruntime cannot show a value from inside a branch, so such a source is left out.
+        self._computed = {name for node in graph.node for name in node.output}
+        self._inputs = {given.name for given in graph.input}
+        names = self._computed | self._inputs | set(self._outputs)
         parsed = {text: Source.parse(text, names) for text in sources}
-        # onnxruntime cannot show a value from inside a branch.
         self._sources = {text: source for text, source in parsed.items() if source.name in names}
         for name in sorted({each.name for each in self._sources.values()} - set(self._outputs)):
             graph.output.add(name=name)
-        self._fetched = [output.name for output in graph.output]
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        try:
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-            )
-        except Exception as error:  # onnxruntime's errors share no narrower base.
-            raise self._refused(error) from None
+        self._session: Any = None
 
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """The model's outputs by name, and each source as the graph's tensor holds it."""
+    def run(self, case: Mapping[str, NDArray[Any]]) -> Arrays:
+        """The model's outputs by name, and each source as the graph's tensor holds it.
+
+        A case may give sources beside the inputs, the same ones each time. They are computed all
+        the same, but the nodes that read them get the given values.
+        """
+        given = {
+            source.name: source.as_defined(case[text])
+            for text, source in self._sources.items()
+            if text in case and source.name in self._computed
+        }
+        feeds = {name: value for name, value in case.items() if name in self._inputs}
+        feeds.update((name + _GIVEN, value) for name, value in given.items())
+        fetched = [output.name for output in self._model.graph.output]
+        import onnxruntime
+
         try:
-            results = self._session.run(self._fetched, dict(inputs))
-        except Exception as error:
-            raise self._refused(error) from None
-        values = dict(zip(self._fetched, results, strict=True))
+            self._session = self._session or self._start(onnxruntime, given)
+            values = dict(zip(fetched, self._session.run(fetched, feeds), strict=True))
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise CompileError(
+                f"onnxruntime cannot run {self._path}. Run without --check. It said: {error}"
+            ) from None
         found = {name: values[name] for name in self._outputs}
         for text, source in self._sources.items():
             found[text] = source.as_held(values[source.name])
         return found
 
-    def _refused(self, error: Exception) -> CompileError:
-        return CompileError(f"onnxruntime cannot run {self._path}. Run without --check. {error}")
+    def _start(self, onnxruntime: Any, given: Arrays) -> Any:
+        from onnx import helper
+
+        graph = self._model.graph
+        for name, value in given.items():
+            code = helper.np_dtype_to_tensor_dtype(value.dtype)
+            graph.input.append(helper.make_tensor_value_info(name + _GIVEN, code, value.shape))
+        for node in graph.node:
+            node.input[:] = [name + _GIVEN if name in given else name for name in node.input]
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        return onnxruntime.InferenceSession(
+            self._model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )

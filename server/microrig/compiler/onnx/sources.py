@@ -36,3 +36,8 @@ class Source:
     def as_held(self, value: NDArray[Any]) -> NDArray[Any]:
         value = value.transpose(self.order) if self.order else value
         return (value.astype(np.int16) - 128).astype(np.int8) if self.as_int8 else value
+
+    def as_defined(self, held: NDArray[Any]) -> NDArray[Any]:
+        value = held.transpose(np.argsort(self.order)) if self.order else held
+        value = (value.astype(np.int16) + 128).astype(np.uint8) if self.as_int8 else value
+        return np.asarray(value, order="C")

@@ -60,6 +60,10 @@ def emit_function(
 
 
 def keep_call(builder: GraphBuilder, call: Call) -> Result:
+    if "avg_pool" in call.kind and all(
+        map(call.attributes.get, ("ceil_mode", "count_include_pad"))
+    ):
+        raise Unsupported("with dilation or three dimensions, ceil_mode cannot count the padding")
     operands: list[tuple[Any, Tensor]] = []
 
     def substitute(expressions: Any, arguments: Sequence[Any]) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from microrig.compiler.relax.movement import reshape
 from microrig.compiler.relax.pointwise import along, apply
 
 
-def _reduce(builder: GraphBuilder, name: str, value: Value, axes: Iterable[int] | None) -> Value:
+def reduce(builder: GraphBuilder, name: str, value: Value, axes: Iterable[int] | None) -> Value:
     """The reduced axes stay, with one element each."""
     places = tuple(
         sorted({value.place_of(a) for a in (range(value.rank) if axes is None else axes)})
@@ -32,11 +32,11 @@ def _reduce(builder: GraphBuilder, name: str, value: Value, axes: Iterable[int] 
 
 
 def _mean_square(builder: GraphBuilder, value: Value, axes: Iterable[int] | None) -> Value:
-    return _reduce(builder, "mean", apply(builder, "multiply", value, value), axes)
+    return reduce(builder, "mean", apply(builder, "multiply", value, value), axes)
 
 
 def _centered(builder: GraphBuilder, value: Value, axes: Iterable[int] | None) -> Value:
-    return apply(builder, "subtract", value, _reduce(builder, "mean", value, axes))
+    return apply(builder, "subtract", value, reduce(builder, "mean", value, axes))
 
 
 def _unit_power(builder: GraphBuilder, value: Value, axes: Iterable[int], epsilon: float) -> Value:
@@ -52,7 +52,7 @@ def _affine(builder: GraphBuilder, call: Call, value: Value, gain: Value, shift:
 
 def _reduction(builder: GraphBuilder, call: Call) -> Value:
     name = call.kind.removeprefix("relax.")
-    reduced = _reduce(builder, name, call.arguments[0], call.attributes["axis"])
+    reduced = reduce(builder, name, call.arguments[0], call.attributes["axis"])
     return reshape(builder, reduced, call.shape)
 
 
@@ -67,7 +67,7 @@ def _adaptive_pool(builder: GraphBuilder, call: Call) -> Value | None:
     axes = [axis for axis, letter in enumerate(layout) if letter in "DHW"]
     if layout != call.attributes["out_layout"] or any(call.shape[axis] != 1 for axis in axes):
         return None
-    return _reduce(builder, "mean", call.arguments[0], axes)
+    return reduce(builder, "mean", call.arguments[0], axes)
 
 
 def _softmax(builder: GraphBuilder, call: Call) -> Value | None:
@@ -82,8 +82,8 @@ def _softmax(builder: GraphBuilder, call: Call) -> Value | None:
 
 def _log_softmax(builder: GraphBuilder, call: Call) -> Value:
     value, axes = call.arguments[0], [call.attributes["axis"]]
-    shifted = apply(builder, "subtract", value, _reduce(builder, "max", value, axes))
-    total = _reduce(builder, "sum", apply(builder, "exp", shifted), axes)
+    shifted = apply(builder, "subtract", value, reduce(builder, "max", value, axes))
+    total = reduce(builder, "sum", apply(builder, "exp", shifted), axes)
     return apply(builder, "subtract", shifted, apply(builder, "log", total))
 
 

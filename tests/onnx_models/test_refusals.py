@@ -1,0 +1,113 @@
+import contextlib
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from microrig.errors import CompileError, MicrorigError
+from tests.onnx_models import networks
+from tests.onnx_models.checks import imported
+from tests.support.command import microrig
+from tests.support.onnx_builder import OnnxBuilder
+
+
+def test_every_operator_at_fault_is_listed_once(tmp_path):
+    m = OnnxBuilder()
+    x = m.input("x", (1, 3, 3))
+    states = m.LSTM(x, m.weights(1, 8, 3), m.weights(1, 8, 2), hidden_size=2)
+    custom = m.node("Relu", m.Relu(states), domain="acme")
+    path = m.save(
+        tmp_path,
+        after_custom=m.Det(m.Det(m.Tanh(custom))),
+        after_known=m.NonZero(m.Relu(states)),
+        half=m.Cast(x, to=10),
+        best=m.TopK(x, [2], outputs=2)[0],
+        stray=m.Gather(x, [7], axis=1),
+        sized=m.Reshape(x, m.input("size", (2,), "int64")),
+        stuck=m.MaxPool(x, kernel_shape=[2], strides=[0]),
+    )
+    result = microrig("compile", path, "-o", tmp_path / "out.tar", status=1)
+    listed = [line.split()[0] for line in result.stderr.splitlines() if line.startswith("  ")]
+    assert " ".join(listed) == "LSTM acme.Relu Det NonZero Cast TopK Gather Reshape MaxPool"
+    assert "Det4" in result.stderr and "Det5" in result.stderr
+    assert result.stdout == "" and "Warning" not in result.stderr
+    assert not (tmp_path / "out.tar").exists()
+
+
+def test_a_node_that_no_output_needs_is_not_at_fault(tmp_path):
+    m = OnnxBuilder()
+    x = m.input("x", (2, 2))
+    m.Det(x)
+    assert len(imported(m.save(tmp_path, y=m.Relu(x))).operators) == 1
+
+
+@pytest.mark.parametrize("opset", [6, 999])
+def test_an_operator_set_out_of_range_is_named(opset, tmp_path):
+    m = OnnxBuilder(opset)
+    with pytest.raises(CompileError, match=f"operator set {opset}"):
+        imported(m.save(tmp_path, y=m.Relu(m.input("x", (2,)))))
+
+
+def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):
+    m = OnnxBuilder()
+    path = m.save(tmp_path, y=m.Add(m.input("x", (1,)), m.ConstantOfShape([2**20, 2**20])))
+    with pytest.raises(CompileError, match="limit of 2 GiB"):
+        imported(path)
+
+
+def small_file():
+    m = OnnxBuilder()
+    x = m.Conv(m.input("x", (1, 1, 4, 4)), m.weights(2, 1, 2, 2), pads=[1] * 4, strides=[2, 2])
+    x = m.Transpose(m.MaxPool(x, kernel_shape=[2, 2]), perm=[0, 2, 3, 1])
+    x = m.Reshape(m.Concat(x, m.Slice(x, [0], [1], [3]), axis=3), [4, 3])
+    return m.model(y=m.Softmax(m.Gemm(x, m.weights(1, 3), transB=1), axis=0)).SerializeToString()
+
+
+def test_every_truncation_is_named_as_such(tmp_path):
+    content, path = small_file(), tmp_path / "cut.onnx"
+    for length in range(len(content)):
+        path.write_bytes(content[:length])
+        with pytest.raises(CompileError, match=r"cut\.onnx is corrupt, truncated"):
+            imported(path)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), max_size=3))
+def test_damage_gives_a_graph_or_a_clear_error(tmp_path_factory, changes):
+    content, path = bytearray(small_file()), tmp_path_factory.getbasetemp() / "damaged.onnx"
+    for place, byte in changes:
+        content[int(place * len(content))] = byte
+    path.write_bytes(content)
+    try:
+        graph = imported(path)
+    except MicrorigError as error:
+        assert "damaged.onnx" in str(error) or "--shape" in str(error)
+    else:
+        assert_well_formed(graph)
+
+
+def assert_well_formed(graph):
+    defined = {*graph.inputs, None}
+    for operator in graph.operators:
+        assert all(t in defined or np.shape(t.data) == t.shape for t in operator.inputs)
+        defined.update(operator.outputs)
+    assert defined.issuperset(graph.outputs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("network", networks.NETWORKS)
+def test_damaged_networks_never_crash(network, tmp_path):
+    model, outputs = network()
+    whole, path = model.model(**outputs), tmp_path / "damaged.onnx"
+    original, chance = whole.SerializeToString(), random.Random(0)
+    structure = sum(node.ByteSize() for node in whole.graph.node)
+    for _ in range(1500):
+        content = bytearray(original)
+        for _ in range(chance.randint(1, 3)):
+            place = chance.randrange(chance.choice([structure, len(content)]))
+            content[place] = chance.choice([0, 1, 2, 3, 127, 255, content[place] ^ 1])
+        path.write_bytes(content)
+        with contextlib.suppress(MicrorigError):
+            assert_well_formed(imported(path))

@@ -1,0 +1,81 @@
+"""Whatever schedule the search picks, the model still matches its reference."""
+
+import numpy as np
+import pytest
+
+from microrig.compiler.request import CompileRequest
+from microrig.compiler.source import load_source
+from microrig.compiler.tuning.records import Record, open_log
+from microrig.errors import CompileError
+from tests.onnx_models import networks
+from tests.support.compiled import assert_matches_reference, compile_archive, unpack
+from tests.support.tflite_builder import ModelBuilder
+
+
+def tasks_of(path):
+    from microrig.compiler.tuning.search import find_tasks
+
+    return find_tasks(load_source(path, CompileRequest()).graph, "generic")
+
+
+def records_with(path, choose, cost):
+    records = path.parent / f"{cost}.jsonl"
+    with open_log(records) as log:
+        for task in tasks_of(path):
+            for sizes, each in ((None, 100), (choose(task), cost)):
+                log.add(Record(task.key, "", "generic", "", sizes, "ok", each, "instructions"))
+    return records
+
+
+def largest_tile(task):
+    from microrig.compiler.tuning import space
+
+    sizes = filter(space.is_small_enough, space.sample_sizes(task.lowered.function, 1, 50))
+    return max(sizes, key=sum)
+
+
+def source_of(model, folder, **request):
+    return (
+        unpack(compile_archive(model, folder, **request))[0] / "codegen/host/src/model.c"
+    ).read_text()
+
+
+@pytest.mark.parametrize(
+    ("network", "kinds"),
+    [
+        (networks.residual_cnn, {"conv2d", "depthwise_conv2d", "fully_connected", "max_pool2d"}),
+        (networks.unet, {"conv2d", "transpose_conv2d"}),
+        (networks.transformer, {"fully_connected", "relax.matmul"}),
+    ],
+)
+def test_tuned_float_layers_match_onnxruntime(network, kinds, tmp_path):
+    model, outputs = network()
+    path = model.save(tmp_path, **outputs)
+    assert {task.operator.kind for task in tasks_of(path)} >= kinds
+    records = records_with(path, largest_tile, 50)
+    host = assert_matches_reference(path, model.cases(1), tmp_path, records=records)
+    assert host.source.read_text() != source_of(path, tmp_path)
+
+
+def test_a_tuned_int8_layer_stays_exact(tmp_path):
+    random, builder = np.random.default_rng(0), ModelBuilder()
+    x = builder.input((4, 6), "int8", 0.1, 3, name="x")
+    y = builder.input((8, 6), "int8", 0.02, 0, name="y")
+    product = builder.tensor((4, 8), "int8", 0.5, 1)
+    builder.operator("FULLY_CONNECTED", [x, y, None], product, "FullyConnectedOptions")
+    path = tmp_path / "model.tflite"
+    path.write_bytes(builder.finish([product]))
+    assert tasks_of(path)
+    case = {value.name: random.integers(-128, 128, value.shape, np.int8) for value in (x, y)}
+    assert_matches_reference(path, [case], tmp_path, records=records_with(path, largest_tile, 50))
+
+
+def test_a_slower_schedule_leaves_the_code_as_it_was(convolution, tmp_path):
+    records = records_with(convolution, largest_tile, 101)
+    assert source_of(convolution, tmp_path, records=records) == source_of(convolution, tmp_path)
+
+
+def test_sizes_that_do_not_suit_the_kernel_are_refused(convolution, tmp_path):
+
+    with pytest.raises(CompileError, match="do not suit"):
+        compile_archive(convolution, tmp_path, records=records_with(convolution, lambda _: (2,), 1))
