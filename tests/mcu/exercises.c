@@ -29,7 +29,7 @@ __attribute__((noipa)) static uint32_t huge_frame(uint32_t value) {
 }
 
 __attribute__((noipa)) static uint32_t huge_leaf(uint32_t value) {
-  volatile uint32_t local[30000];
+  volatile uint32_t local[60000];
   local[0] = value;
   return local[0];
 }

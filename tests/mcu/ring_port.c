@@ -1,11 +1,12 @@
-/* An STM32F405 port whose interrupt fills a small ring, and loses what does not fit. */
+/* An STM32F405 port that receives in an interrupt handler, and loses all but the first 64 bytes of
+ * each frame, as a slow core with a buffer of that size would. */
 #include "board.h"
 
 #define REGISTER(address) (*(volatile uint32_t*)(address))
 #define USART_SR REGISTER(0x40011000u)
 #define USART_DR REGISTER(0x40011004u)
 
-enum { USART1_INTERRUPT = 37, RING_BYTES = 64 };
+enum { USART1_INTERRUPT = 37, RING_BYTES = 256, FRAME_BYTES = 64 };
 
 static volatile uint8_t ring[RING_BYTES];
 static volatile uint32_t stored, taken;
@@ -16,17 +17,18 @@ void board_init(void) {
 }
 
 void board_interrupt(uint32_t number) {
+  static uint8_t previous;
+  static uint32_t length;
   if (number != USART1_INTERRUPT || (USART_SR & 0x20) == 0) return;
   const uint8_t byte = (uint8_t)USART_DR;
-  if (stored - taken < RING_BYTES) ring[stored++ % RING_BYTES] = byte;
+  length = previous == 0xFF && byte == 0xFD ? 2 : length + 1;
+  previous = byte;
+  if ((length <= FRAME_BYTES || byte == 0xFF) && stored - taken < RING_BYTES) {
+    ring[stored++ % RING_BYTES] = byte;
+  }
 }
 
-/* Lets the ring fill first, as a slow core would. */
 size_t board_read(uint8_t* data, size_t capacity) {
-  for (uint32_t seen = taken; seen != stored;) {
-    seen = stored;
-    for (volatile int delay = 0; delay < 50000; delay++) continue;
-  }
   size_t count = 0;
   while (count < capacity && taken != stored) data[count++] = ring[taken++ % RING_BYTES];
   return count;

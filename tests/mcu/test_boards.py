@@ -106,7 +106,7 @@ def test_sizes_around_the_packet_limit_round_trip_full_of_ff(built):
         ("bad_jump", 0xF0000001, r"jump to a bad address outside .* called from bad_jump"),
         ("deep", 1_000_000, r"stack overflow in (a call from )?recurse .*-O stack_bytes"),
         ("wide", 1, r"stack overflow in huge_frame"),
-        ("wide_leaf", 1, r"stack overflow (in huge_leaf|probably in a call from)"),
+        ("wide_leaf", 1, r"stack overflow in huge_leaf"),
     ],
 )
 def test_a_fault_names_its_function(project, exercise, argument, message):
@@ -276,7 +276,7 @@ def test_relay_era_tvm_drives_the_board_and_damage_ends_in_an_error(tmp_path):
     script = """
     vectors = np.load(vectors)
     options = {"board": "mps2-an386", "session_timeout_sec": 60}
-    project = tvm.micro.project.generate_project_from_mlf(template, "project", archive, options)
+    project = tvm.micro.project.generate_project_from_mlf(template, destination, archive, options)
     project.build()
     project.flash()
 
@@ -291,15 +291,16 @@ def test_relay_era_tvm_drives_the_board_and_damage_ends_in_an_error(tmp_path):
     np.testing.assert_array_equal(output, vectors["expected_legacy"][0])
     damage = {"link_fault_rate": 0.002, "session_timeout_sec": 3, "connect_timeout_sec": 3}
     try:
-        infer(tvm.micro.GeneratedProject.from_directory("project", damage), vectors["input"][0])
+        infer(tvm.micro.GeneratedProject.from_directory(destination, damage), vectors["input"][0])
     except Exception as error:
         print("damage ended in", type(error).__name__)
     """
     printed = run_with_relay_tvm(
         script,
         tmp_path,
+        destination=tmp_path / "project",
         template=needs.REPO / "template_project/mcu",
         archive=needs.shared("archives/kws_aot.tar"),
         vectors=needs.shared("vectors/kws_int8.npz"),
     )
-    assert "damage ended in" in printed
+    assert re.search("damage ended in (RPC|TVM|IoTimeout)Error", printed)

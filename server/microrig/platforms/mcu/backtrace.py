@@ -16,7 +16,8 @@ _FRAME = re.compile(r"FDE cie=\w+ pc=(\w+)\.\.\w+\n((?:  .*\n)*)")
 class Image:
     """An ELF file, read through the toolchain's own binutils."""
 
-    def __init__(self, path: Path, toolchain: str) -> None:
+    def __init__(self, path: Path, toolchain: str, stack_limit: int) -> None:
+        self.stack_limit = stack_limit
         self._path = path
         self._toolchain = toolchain
 
@@ -104,6 +105,10 @@ def _overflow_place(image: Image, values: dict[str, int], calls: list[tuple[int,
         if len(owners) == 1 and (functions := image.locate(owners[0])):
             pushing = values.get("address", values["sp"]) < values["sp"]
             return f"in {'a call from ' if pushing else ''}{_name(functions[-1:])}"
+    # A leaf saves no return address, but its frame may be the only one that reaches this far.
+    large = [start for start, size in sizes.items() if size >= image.stack_limit - values["sp"]]
+    if len(large) == 1 and (functions := image.locate(large[0])):
+        return f"in {_name(functions[-1:])}"
     if real_calls and (functions := image.locate(real_calls[0][1] - 2)):
         return f"probably in a call from {_name(functions)}"
     return "in an unknown function"

@@ -168,7 +168,8 @@ class McuHandler(FirmwareHandler):
 
         emulated = self._last_wiring is not None and self._last_wiring.emulated
         path = self.directory / (_FLASHED_IMAGE if emulated else "build/firmware")
-        return explain_fault(text, Image(path, self.board.cpu.toolchain))
+        image = Image(path, self.board.cpu.toolchain, self.board.memory.ram.origin)
+        return explain_fault(text, image)
 
     @property
     def board(self) -> BoardFile:
