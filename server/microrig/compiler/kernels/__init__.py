@@ -20,7 +20,7 @@ CPUS: dict[str, Cpu] = {
     "cortex-m55": Helium(),
     "generic": Scalar(tile_pixels=2),
     "host": Vector(),
-    "rv32": Scalar(tile_pixels=4),
+    "rv32": Scalar(tile_pixels=3),
 }
 
 _WRITERS: dict[str, Callable[[Operator, str, Cpu], Kernel | None]] = {

@@ -20,6 +20,8 @@ def pool_kernel(operator: Operator, name: str, cpu: Cpu) -> Kernel | None:
         return None
     window = window_of(operator, operator.attributes["window"])
     rows, columns = window.vertical, window.horizontal
+    if rows.has_empty_window or columns.has_empty_window:
+        return None
     pool = Pool(window.channels, window.row_bytes, *quantization.activation_range(operator))
     if operator.kind == "max_pool2d":
         routine, scratch_bytes = cpu.window_maximum(pool), 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from numpy.typing import NDArray
 from microrig.compiler.kernels.cpu import Arithmetic, Cpu, Job, pad_to
 from microrig.compiler.kernels.source import Routine, initializer, shared, specialised, template
 
+# The values of a patch that one turn of the scalar inner loop takes.
+_RUN = 4
+
 
 class Scalar(Cpu):
     """Keeps the sums of four channels of `tile_pixels` pixels in registers."""
 
-    slack_bytes = 3
+    slack_bytes = _RUN - 1
 
     def __init__(self, tile_pixels: int) -> None:
         self.tile_pixels = tile_pixels
@@ -23,20 +27,29 @@ class Scalar(Cpu):
         return self.copy(channels, to_step, aligned=channels % 4 == 0)
 
     def dense(self, job: Job) -> Arithmetic:
-        return self._arithmetic(job, "dense", template("scalar_dense", tile=self.tile_pixels))
+        padded = replace(job, weights=pad_to(job.weights, 1, _RUN))
+        return self._dense(padded, _RUN)
 
     def direct(self, job: Job) -> Arithmetic:
-        return self.dense(job)
+        # Unlike scratch, a tensor may not be read past its end.
+        return self._dense(job, 1 if job.weights.shape[1] % _RUN else _RUN)
 
     def depthwise(self, job: Job) -> Arithmetic:
-        text = template("scalar_depthwise", taps=job.weights.shape[1])
-        return self._arithmetic(job, "depthwise", text)
+        sizes = {"taps": job.weights.shape[1], "tap_step": job.tap_step}
+        return self._arithmetic(job, "depthwise", job.weights.ravel(), **sizes)
 
-    def _arithmetic(self, job: Job, kind: str, text: str) -> Arithmetic:
+    def _dense(self, job: Job, run: int) -> Arithmetic:
+        weights = _interleave(job.weights, 4, 1)
+        return self._arithmetic(job, "dense", weights, tile=self.tile_pixels, run=run)
+
+    def _arithmetic(
+        self, job: Job, kind: str, weights: NDArray[np.int8], **sizes: int
+    ) -> Arithmetic:
         scaling = job.scaling
+        text = template(f"scalar_{kind}", amplifies=int(scaling.amplifies), **sizes)
         scales = slice(1 if scaling.uniform else None)
-        tables = {
-            "weights": _interleave(job.weights, 4, 1),
+        tables: dict[str, NDArray[Any]] = {
+            "weights": weights,
             "bias": pad_to(scaling.bias, 4).astype(np.int32),
             "multipliers": scaling.multipliers[scales].astype(np.int32),
             "shifts": scaling.shifts[scales].astype(np.int8),
@@ -63,14 +76,14 @@ class Vector(Cpu):
         return self._arithmetic(job, "vector_depthwise", _interleave(job.weights, 16, 1))
 
     def _arithmetic(self, job: Job, file: str, weights: NDArray[np.int8]) -> Arithmetic:
-        tables = {
+        tables: dict[str, NDArray[Any]] = {
             "weights": weights,
             "bias": pad_to(job.scaling.bias, 16).astype(np.int32),
             "multipliers": pad_to(job.scaling.multipliers, 16).astype(np.int32),
             "shifts": pad_to(job.scaling.shifts, 16).astype(np.int32),
         }
         routine = Routine(f"microrig_{file}", shared("types", "requantize", "vector", file))
-        return _describe(job, routine, "microrig_vector_layer", tables)
+        return _describe(job, routine, "microrig_vector_layer", tables, tap_step=job.tap_step)
 
 
 def _interleave(weights: NDArray[np.int8], channels: int, run: int) -> NDArray[np.int8]:
@@ -90,7 +103,6 @@ def _describe(
         depth=job.weights.shape[1],
         step=job.step,
         out_step=job.out_step,
-        tap_step=job.tap_step,
         zero_point=job.scaling.zero_point,
         low=job.scaling.low,
         high=job.scaling.high,

@@ -29,6 +29,12 @@ class Axis:
         last = (self.out_size - 1) * self.stride + (self.window - 1) * self.dilation
         return self.padding_before > 0 or last - self.padding_before >= self.size
 
+    @property
+    def has_empty_window(self) -> bool:
+        """Without dilation: whether the first or the last window lies wholly in the padding."""
+        last_start = (self.out_size - 1) * self.stride - self.padding_before
+        return self.padding_before >= self.window or last_start >= self.size
+
 
 @dataclass(frozen=True)
 class Strip:

@@ -6,8 +6,8 @@ MICRORIG_INLINE int32_t microrig_round_off(int32_t value, int32_t bits) {
 
 /* value * multiplier * 2^(shift - 31), rounded twice. */
 MICRORIG_INLINE int32_t microrig_requantize(int32_t value, int32_t multiplier, int32_t shift) {
-  const int64_t product = (int64_t)(int32_t)((uint32_t)value << (shift > 0 ? shift : 0)) * multiplier;
-  const uint64_t rounded = (uint64_t)product + (UINT64_C(1) << 30);
+  const int32_t widened = (int32_t)((uint32_t)value << (shift > 0 ? shift : 0));
+  const uint64_t rounded = (uint64_t)((int64_t)widened * multiplier) + (UINT64_C(1) << 30);
   return microrig_round_off((int32_t)(uint32_t)(rounded >> 31), -shift);
 }
 
