@@ -1,0 +1,37 @@
+"""What the tests on boards share."""
+
+from microrig.compiler.reference import compare, run_reference
+from tests.support import needs
+
+TARGETS = {
+    "host": "host",
+    "mps2-an386": "cortex-m4",
+    "mps3-an547": "cortex-m55",
+    "riscv32-virt": "rv32",
+}
+_PROGRAMS = {
+    "host": ("gcc",),
+    "mps2-an386": ("arm-none-eabi-gcc", "qemu-system-arm"),
+    "mps3-an547": ("arm-none-eabi-gcc", "qemu-system-arm"),
+    "riscv32-virt": ("riscv64-unknown-elf-gcc", "qemu-system-riscv32"),
+}
+
+
+def needs_board(board):
+    for program in _PROGRAMS[board]:
+        needs.program(program)
+
+
+def wrong_layers(device, model, cases):
+    """Describes each layer whose output differs from tflite-micro's."""
+    wrong, compared = [], 0
+    for case, expected in zip(cases, run_reference(model, cases, isolated=False), strict=True):
+        for index, run in enumerate(device.run_layers(case, read_outputs=True)):
+            for entry in run.layer["outputs"]:
+                if entry["source"] is None:
+                    continue
+                compared += 1
+                if problem := compare(run.outputs[entry["name"]], expected.layers[entry["source"]]):
+                    wrong.append(f"{index} {run.layer['operator']} {entry['shape']}: {problem}")
+    assert compared
+    return wrong
