@@ -120,11 +120,16 @@ def transfers(device: Device, path: str, least: float) -> Iterator[Row]:
 
 
 def scaling(device: Device) -> Row:
-    """Both sizes are too large for a processor's cache, which would flatter the smaller."""
+    """The small size is the mean over ten parts of the large, so neither is favoured by caches."""
     tensor = np.ones(5 * TENSOR_BYTES, np.uint8)
-    moves = [partial(device.call, "nothing", tensor[:size]) for size in (None, TENSOR_BYTES // 2)]
-    moves[0]()
-    large, small = median_seconds(*moves)
+
+    def move(parts: int) -> None:
+        for part in np.split(tensor, parts):
+            device.call("nothing", part)
+
+    move(1)
+    large, ten_small = median_seconds(partial(move, 1), partial(move, 10))
+    small = ten_small / 10
     shown = (f"{seconds * 1e3:.0f} ms" for seconds in (large, small))
     title = "320 MiB there and back, beside 32 MiB"
     return (title, *shown, f"{large / small:.2f}", "at most 12", large <= 12 * small)

@@ -50,7 +50,8 @@ uint8_t *mr_stream_target(const mr_request *request) {
   mr_take(&cursor, 4);
   size_t size;
   uint8_t *target = take_copy_range(&cursor, &size);
-  return target && size >= cursor.left && size - cursor.left == unseen ? target + cursor.left : NULL;
+  bool fills_target = target && size >= cursor.left && size - cursor.left == unseen;
+  return fills_target ? target + cursor.left : NULL;
 }
 
 static int copy_to_device(const mr_request *request, mr_cursor *cursor) {

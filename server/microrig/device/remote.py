@@ -36,8 +36,8 @@ _log = logging.getLogger(__name__)
 
 _RETURNED_NOTHING = encode_request(Code.RETURN, [Type.NULL, None])
 _UNCOUNTED = 2**64 - 1
-# Small enough to stay in the processor's cache between the two ends' copies.
-_SHARED_WINDOW_BYTES = 1 << 20
+# Few round trips for a large tensor, yet small enough to stay in the processor's cache.
+_SHARED_WINDOW_BYTES = 4 << 20
 _SHARED_FROM_BYTES = 1 << 18
 
 
