@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _QUIET_SEC = 0.4
@@ -22,6 +22,32 @@ def step(title: str) -> Iterator[None]:
     finally:
         finished.set()
         reporter.join()
+
+
+@contextmanager
+def counting(title: str, total: int, done: int = 0) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with a line about each finished item. A terminal gets a bar too."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    columns = (
+        progress.SpinnerColumn(),
+        title,
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(title, total=total, completed=done)
+
+        def advance(line: str) -> None:
+            bar.advance(task)
+            console.print(f"[{bar.tasks[0].completed:.0f}/{total}] {line}")
+
+        yield advance
 
 
 def _report(title: str, finished: threading.Event) -> None:

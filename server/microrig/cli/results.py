@@ -12,8 +12,9 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from microrig.cli.tables import duration, print_table
+from microrig.cli.tables import print_table
 from microrig.project.atomic import replacing
+from microrig.units import duration
 from microrig.workflow.running import LayerCost, RunResult
 
 _CASES_SHOWN = 8

@@ -28,10 +28,3 @@ def _cell(value: object) -> str:
     if value is None:
         return "-"
     return f"{value:,}" if type(value) is int else str(value)
-
-
-def duration(seconds: float) -> str:
-    for unit, scale in (("s", 1.0), ("ms", 1e3)):
-        if seconds * scale >= 1:
-            return f"{seconds * scale:.2f} {unit}"
-    return f"{seconds * 1e6:.1f} us"

@@ -37,6 +37,9 @@ class Unit:
     power_cycle: tuple[str, ...] = ()
     lab: Path | None = None
 
+    def answers_to(self, selector: str) -> bool:
+        return selector in (self.name, self.board_name, *self.tags)
+
 
 def read_lab(path: Path) -> list[Unit]:
     root = read_toml(path, "lab file", version=LAB_VERSION)

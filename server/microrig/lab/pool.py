@@ -49,6 +49,8 @@ class Target:
     board: str
     #: Empty for a board outside the lab, such as an emulator: any number can run at once.
     units: tuple[Unit, ...] = ()
+    #: The name, tag or type that the units answered to.
+    selector: str = ""
 
 
 @dataclass
@@ -84,8 +86,7 @@ class Pool:
 
     def targets(self, selector: str) -> list[Target]:
         """For a lab board's name, a tag, or what --board takes. A tag may span several types."""
-        chosen = [unit for unit in self.units if selector == unit.name or selector in unit.tags]
-        chosen = chosen or [unit for unit in self.units if selector == unit.board_name]
+        chosen = [unit for unit in self.units if unit.answers_to(selector)]
         if not chosen:
             return [self._target_of_type(selector)]
         types = {unit.board: unit.board_name for unit in chosen}
@@ -94,6 +95,7 @@ class Pool:
                 selector if len(types) == 1 else f"{selector}-{name}",
                 board,
                 tuple(unit for unit in chosen if unit.board == board),
+                selector,
             )
             for board, name in types.items()
         ]
@@ -185,9 +187,8 @@ class Pool:
                 f"{error} The lab has: {', '.join(known)}." if known else str(error)
             ) from None
         spec = board.options["board"] if os.path.isfile(selector) else selector
-        return Target(
-            board.name, spec, tuple(unit for unit in self.units if _same_file(unit.board, spec))
-        )
+        units = tuple(unit for unit in self.units if _same_file(unit.board, spec))
+        return Target(board.name, spec, units, board.name)
 
     def _acquire(self, units: Sequence[Unit], purpose: str | None, deadline: Deadline) -> Lease:
         return leases.acquire(units, purpose or leases.default_purpose(), deadline, self._on_event)

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,8 @@ import click
 from microrig.cli import parameters
 from microrig.cli.progress import step
 from microrig.errors import MicrorigError, UsageError
+from microrig.lab.pool import Pool
+from microrig.platforms.registry import DEFAULT_BOARD
 from microrig.workflow import scratch
 from microrig.workflow.deploying import Deployment, build_project, source_kind
 
@@ -40,6 +40,7 @@ from microrig.workflow.deploying import Deployment, build_project, source_kind
 @parameters.project_options
 @parameters.shape_option
 @parameters.records_option
+@parameters.lab_options
 @parameters.timeout_option
 @parameters.cache_options
 def command(
@@ -49,25 +50,37 @@ def command(
     check: bool,
     profile: bool,
     as_json: bool,
+    board: str | None,
+    lab: Path | None,
+    wait: float,
     **deployment_fields: Any,
 ) -> None:
     """Compile, generate, build, flash and run."""
+    if check and source_kind(deployment_fields["source"]) != "model":
+        raise UsageError("--check needs the .tflite or .onnx file, for the reference interpreter.")
+    pool = Pool(lab, wait_sec=wait)
     deployment = Deployment(**deployment_fields)
-    if check and source_kind(deployment.source) != "model":
-        raise UsageError(
-            "--check runs the model in its reference interpreter, so it needs the .tflite or .onnx file."
-        )
-    with _work_folder() as (folder, told), build_project(deployment, folder, step) as project:
+    target = None
+    if source_kind(deployment.source) != "project":
+        target = pool.target(board or DEFAULT_BOARD)
+        deployment = replace(deployment, board=target.board if board else None)
+
+    with (
+        scratch.work_folder() as (folder, told),
+        build_project(deployment, folder, step) as project,
+    ):
         from microrig.cli import results
         from microrig.workflow.inputs import load_cases
         from microrig.workflow.running import run_cases
 
-        with step("Flashing"):
-            project.flash()
-        with step("Running"), project.connect(on_log=_show_log) as device:
-            cases = load_cases(inputs, device.inputs, pixel_range)
+        target = target or pool.project_target(project, board)
+        with (
+            pool.session(target, project, on_log=_show_log, progress=step) as session,
+            step("Running"),
+        ):
+            cases = load_cases(inputs, session.device.inputs, pixel_range)
             model = deployment.source if check else None
-            result = run_cases(project, device, cases, check_against=model, profile=profile)
+            result = run_cases(project, session.device, cases, check_against=model, profile=profile)
         told += result.notes
 
     outputs = {
@@ -81,21 +94,6 @@ def command(
         results.print_result(result)
     if result.check is not None and not result.check.passed:
         raise MicrorigError(result.check.message)
-
-
-@contextmanager
-def _work_folder() -> Iterator[tuple[Path, list[str]]]:
-    """A temporary folder. It stays if a message points into it, as to a log or a tool's report."""
-    folder = scratch.new_folder()
-    told: list[str] = []
-    try:
-        yield folder, told
-    except MicrorigError as error:
-        told.append(str(error))
-        raise
-    finally:
-        if not any(str(folder / "project") in message for message in told):
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _show_log(line: str) -> None:

@@ -1,0 +1,131 @@
+"""Carries out one job. It runs as a child process, so that a crash or a hang costs one result.
+
+Usage: python -m microrig.lab.matrix.measure FOLDER
+"""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+from microrig.errors import BoardMissingError, MicrorigError
+from microrig.lab.leases import WAITING, BusyError
+from microrig.lab.matrix.plan import Job
+from microrig.lab.matrix.records import FAILED, LAB_FAILURE, Record
+from microrig.lab.pool import LAB_FAILURES, Pool
+from microrig.transport.deadline import Deadline
+from microrig.transport.process import Child, describe_status, last_output
+from microrig.workflow import scratch
+from microrig.workflow.deploying import Deployment, build_project, source_kind
+from microrig.workflow.inputs import random_cases
+from microrig.workflow.project import Project, archive_of
+from microrig.workflow.running import RunResult, run_cases
+
+_CASES = 3
+_LAB_RETRIES = 2
+_STOP_CHECK_SEC = 0.1
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the jobs of one run share."""
+
+    run_id: str
+    wait_sec: float
+    #: For one whole job.
+    timeout_sec: float
+
+
+def run_job(job: Job, conditions: Conditions, stopping: Event | None = None) -> Record:
+    with scratch.work_folder() as (folder, told):
+        (folder / "job").write_bytes(pickle.dumps((job, conditions)))
+        deadline = Deadline(conditions.timeout_sec)
+        # With TMPDIR there, nothing is left behind even if the child is killed.
+        command = [sys.executable, "-m", "microrig.lab.matrix.measure", folder]
+        with Child(command, env={"TMPDIR": str(folder)}) as child:
+            while (status := child.wait(_STOP_CHECK_SEC)) is None:
+                if deadline.expired or (stopping is not None and stopping.is_set()):
+                    text = f"It did not finish in {deadline.seconds:g} s. Raise --timeout."
+                    return job.new_record().fail(FAILED, "timeout", text)
+        if status != 0:
+            text = f"Its process {describe_status(status)}.{last_output(child)}"
+            return job.new_record().fail(FAILED, "crash", text)
+        record: Record = pickle.loads((folder / "record").read_bytes())
+        told += [record.error or "", *record.notes]
+        return record
+
+
+def _measure(job: Job, conditions: Conditions, folder: Path) -> Record:
+    record = job.new_record()
+
+    def note_event(text: str) -> None:
+        if not text.startswith(WAITING):
+            record.notes.append(text)
+
+    pool = Pool(wait_sec=conditions.wait_sec, run_id=conditions.run_id, on_event=note_event)
+    try:
+        with build_project(
+            Deployment(job.model, job.target.board, options=job.options), folder
+        ) as project:
+            for retries_left in reversed(range(_LAB_RETRIES + 1)):
+                try:
+                    return _fill(record, _run_on_board(job, pool, project))
+                except LAB_FAILURES as error:
+                    if not retries_left or isinstance(error, BusyError | BoardMissingError):
+                        return record.fail(LAB_FAILURE, error.kind, str(error))
+                    note_event(f"Ran again after a lab failure. {error}")
+    except MicrorigError as error:
+        record.fail(FAILED, error.kind, str(error))
+    return record
+
+
+def _run_on_board(job: Job, pool: Pool, project: Project) -> RunResult:
+    checkable = job.check and source_kind(job.model) == "model"
+    with pool.session(job.target, project, purpose=f"matrix: {job.new_record().title}") as session:
+        return run_cases(
+            project,
+            session.device,
+            random_cases(session.device.inputs, _CASES),
+            check_against=job.model if checkable else None,
+            profile=archive_of(project).manifest is not None,
+        )
+
+
+def _fill(record: Record, result: RunResult) -> Record:
+    for name in (
+        "executed_on",
+        "seconds",
+        "instructions",
+        "flash_bytes",
+        "ram_bytes",
+        "firmware_sha256",
+    ):
+        setattr(record, name, getattr(result, name))
+    record.notes += result.notes
+    if estimates := result.details.get("estimates"):
+        costs = [(row["name"], row["operator"], row["cycles"]) for row in estimates["rows"]]
+        record.layer_unit = "estimated_cycles"
+        record.estimated_cycles = sum(cycles for _, _, cycles in costs)
+    else:
+        unit = "seconds" if result.instructions is None else "instructions"
+        costs = [
+            (layer.name, layer.operator, getattr(layer, unit)) for layer in result.layers or ()
+        ]
+        record.layer_unit = unit if costs else None
+    record.layers = [{"name": name, "operator": kind, "cost": cost} for name, kind, cost in costs]
+    if result.check is not None and not result.check.passed:
+        return record.fail(FAILED, "mismatch", result.check.message)
+    record.checked_against = result.check.reference if result.check else None
+    return record
+
+
+def main(folder: Path) -> None:
+    job, conditions = pickle.loads((folder / "job").read_bytes())
+    (folder / "record").write_bytes(pickle.dumps(_measure(job, conditions, folder)))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,99 @@
+"""Expands models, boards and option values into the jobs of a matrix."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from microrig import __version__
+from microrig.compiler.backends import compile_options
+from microrig.compiler.onnx.files import external_files
+from microrig.errors import UsageError, suggestion
+from microrig.lab.matrix.records import Record
+from microrig.lab.pool import Target
+from microrig.platforms.base import COMMON_OPTIONS
+from microrig.platforms.mcu.board_file import read_board_file
+from microrig.platforms.registry import find_board, find_platform
+from microrig.project import cache
+from microrig.workflow.deploying import source_kind
+
+
+@dataclass(frozen=True)
+class Job:
+    model_name: str
+    model: Path
+    target: Target
+    options: dict[str, str]
+    check: bool
+
+    def new_record(self) -> Record:
+        return Record(self.model_name, self.target.name, self.options)
+
+    def files(self) -> list[Path]:
+        """Everything on disk that the job reads."""
+        if self.model.is_dir():
+            files = sorted(path for path in self.model.rglob("*") if path.is_file())
+        else:
+            files = [
+                self.model,
+                *(external_files(self.model) if self.model.suffix == ".onnx" else []),
+            ]
+        if os.path.isabs(self.target.board):
+            port = read_board_file(Path(self.target.board)).port
+            headers = [header for folder in port.include_dirs for header in folder.rglob("*.h")]
+            beside = [header for source in port.sources for header in source.parent.glob("*.h")]
+            files += [Path(self.target.board), *port.sources, *sorted({*headers, *beside})]
+        return files
+
+    def key(self) -> str:
+        """Equal for two jobs when one's result can stand for the other's."""
+        units = [(unit.name, unit.options) for unit in self.target.units]
+        facts = repr((self.new_record().title, units, self.check, __version__))
+        return cache.make_key(facts, cache.tree_digest(*self.files()))
+
+
+def plan_jobs(
+    models: Sequence[Path],
+    targets: Sequence[Target],
+    options: Mapping[str, Sequence[str]],
+    check: bool,
+) -> list[Job]:
+    """An option applies to the boards that have it."""
+    declared = {target.name: _option_names(target) for target in targets}
+    known = set().union(*declared.values())
+    for name in options.keys() - known:
+        raise UsageError(
+            f"None of these boards has an option '{name}'.{suggestion(name, known)} "
+            "See `microrig options --board BOARD`."
+        )
+    jobs = []
+    for model, name in _display_names(models).items():
+        for target in {target.name: target for target in targets}.values():
+            keys = [key for key in options if key in declared[target.name]]
+            for values in itertools.product(*(dict.fromkeys(options[key]) for key in keys)):
+                jobs.append(Job(name, model, target, dict(zip(keys, values, strict=True)), check))
+    return jobs
+
+
+def _option_names(target: Target) -> set[str]:
+    board = find_board(target.board)
+    options = find_platform(board.platform).handler.options
+    return {option.name for option in (*COMMON_OPTIONS, *options, *compile_options(board.backend))}
+
+
+def _display_names(models: Sequence[Path]) -> dict[Path, str]:
+    """The file's name, or the path as it was given where two names are alike."""
+    given = {model.resolve(): model for model in models}
+    names = [model.name for model in given.values()]
+    for model in models:
+        if source_kind(model) == "project":
+            raise UsageError(
+                f"{model} is a project, which has its board. Give its model or archive."
+            )
+    return {
+        path: model.name if names.count(model.name) == 1 else str(model)
+        for path, model in given.items()
+    }
