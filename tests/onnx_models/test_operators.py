@@ -154,6 +154,7 @@ def resizes(m):
         m.Resize(x, "", [1.0, 1.0, 2.0, 2.0], mode="linear"),
         m.Resize(x, "", [1.0, 1.0, 1.6, 1.3], mode="linear"),
         m.Resize(x, "", [1.0, 1.0, 2.0, 2.0], mode="cubic"),
+        m.Resize(x, "", [1.0, 1.0, 1.6, 0.8], mode="cubic", exclude_outside=1, cubic_coeff_a=-0.5),
     ]
 
 

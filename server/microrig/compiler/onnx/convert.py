@@ -19,9 +19,8 @@ from tvm.relax.frontend.onnx import onnx_frontend
 from microrig.compiler.onnx.direct import DIRECT
 from microrig.compiler.onnx.node import Node
 from microrig.compiler.relax.builder import Shape, Value
-from microrig.compiler.relax.faults import Unsupported
 from microrig.compiler.relax.reader import FunctionReader, flatten
-from microrig.compiler.support import LARGEST_TENSOR_BYTES
+from microrig.compiler.support import LARGEST_TENSOR_BYTES, UnsupportedError
 
 _IMPORTED = frozenset(onnx_frontend._get_convert_map())
 #: TVM's importer looks at an operator's name alone, so other domains must be kept from it.
@@ -39,16 +38,16 @@ def is_known(proto: Any) -> bool:
 
 def convert(node: Node, types: Sequence[tuple[Shape, str] | None]) -> list[Value | None]:
     """A value for each output that has a name. `types` is what ONNX infers for them."""
-    for known in filter(None, types):
-        if np.prod(known[0], dtype=float) * np.dtype(known[1]).itemsize > LARGEST_TENSOR_BYTES:
-            raise Unsupported(f"a tensor of shape {known[0]} is over the limit of 2 GiB")
+    for shape, dtype in filter(None, types):
+        if np.prod(shape, dtype=float) * np.dtype(dtype).itemsize > LARGEST_TENSOR_BYTES:
+            raise UnsupportedError(f"a tensor of shape {shape} is over the limit of 2 GiB")
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
         values = _convert(node, types[0][0] if types and types[0] else None)
     named = [known for name, known in zip(node.proto.output, types, strict=True) if name]
     for value, known in zip(values, named, strict=False):
         if value and known and (value.shape, value.dtype) != known:
-            raise Unsupported(
+            raise UnsupportedError(
                 f"TVM imports it as {value.dtype} {value.shape}, and ONNX defines it as "
                 f"{known[1]} {known[0]}"
             )
@@ -62,7 +61,7 @@ def _convert(node: Node, shape: Shape | None) -> list[Value | None]:
     if standard and _is_foldable(node):
         return _fold(node)
     if not is_known(node.proto):
-        raise Unsupported(NOT_IMPORTED)
+        raise UnsupportedError(NOT_IMPORTED)
     if standard and kind in DIRECT and (value := DIRECT[kind](node, shape)):
         return [value]
     if kind in _WINDOWED:
@@ -87,7 +86,7 @@ def _fold(node: Node) -> list[Value | None]:
 
     results = ReferenceEvaluator(node.as_model()).run(None, {})
     if not all(isinstance(result, np.ndarray | np.generic) for result in results):
-        raise Unsupported("its result is not a tensor")
+        raise UnsupportedError("its result is not a tensor")
     return [node.builder.constant(result) for result in results]
 
 
@@ -109,7 +108,7 @@ def _spell_out_padding(node: Node) -> None:
 
 def _through_relax(node: Node) -> list[Value | None]:
     def refuse(operator: str, place: str, reason: str) -> None:
-        raise Unsupported(reason)
+        raise UnsupportedError(reason)
 
     model, values = node.as_model(), node.named_inputs()
     importer = onnx_frontend.ONNXGraphImporter({}, {}, sanitize=False)
@@ -125,5 +124,5 @@ def _through_relax(node: Node) -> list[Value | None]:
     if len(results) != len(model.graph.output) or not all(
         result is None or isinstance(result, Value) for result in results
     ):
-        raise Unsupported("its result is not a tensor")
+        raise UnsupportedError("its result is not a tensor")
     return results

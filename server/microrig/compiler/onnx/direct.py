@@ -15,10 +15,10 @@ import numpy as np
 from microrig.compiler.onnx.node import Node
 from microrig.compiler.onnx.resize import resize
 from microrig.compiler.relax.builder import Shape, Value
-from microrig.compiler.relax.faults import Unsupported
 from microrig.compiler.relax.movement import pad, reshape, select, take
 from microrig.compiler.relax.pointwise import activate, apply, cast, clamp
 from microrig.compiler.relax.statistics import reduce
+from microrig.compiler.support import UnsupportedError
 
 #: Takes the node and the shape of its output, if ONNX can infer that.
 Direct = Callable[[Node, Shape | None], Value | None]
@@ -35,9 +35,9 @@ def _size(node: Node, _: Shape | None) -> Value:
 
 def _reshape(node: Node, shape: Shape | None) -> Value:
     if shape is None:
-        raise Unsupported("the shape of its result is not known before it runs")
+        raise UnsupportedError("the shape of its result is not known before it runs")
     if math.prod(shape) != math.prod(node.value(0).shape):
-        raise Unsupported(f"it cannot turn the shape {node.value(0).shape} into {shape}")
+        raise UnsupportedError(f"it cannot turn the shape {node.value(0).shape} into {shape}")
     return reshape(node.builder, node.value(0), shape)
 
 
@@ -78,14 +78,14 @@ def _pad(node: Node, _: Shape | None) -> Value:
         widths[axis] = (flat[index], flat[index + len(flat) // 2])
     mode = node.attribute("mode", "constant")
     if mode not in ("constant", "reflect", "edge", "wrap"):
-        raise Unsupported(f"there is no mode {mode!r}")
+        raise UnsupportedError(f"there is no mode {mode!r}")
     constant = node.attribute("value", 0) if fill is None else fill.item()
     return pad(node.builder, value, widths, mode, constant)
 
 
 def _dropout(node: Node, _: Shape | None) -> Value:
     if node.data(2, "training mode"):
-        raise Unsupported("it is in training mode")
+        raise UnsupportedError("it is in training mode")
     return node.value(0)
 
 
@@ -94,7 +94,7 @@ def _power(node: Node, _: Shape | None) -> Value | None:
     if exponent.is_constant and exponent.shape == () and node.data(1, "exponent") == 2:
         return apply(node.builder, "multiply", base, base)
     if not base.dtype.startswith("float"):
-        raise Unsupported("its base must be a float")
+        raise UnsupportedError("its base must be a float")
     return apply(node.builder, "power", base, cast(node.builder, exponent, base.dtype))
 
 

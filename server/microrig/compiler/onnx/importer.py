@@ -15,9 +15,10 @@ from microrig.compiler.onnx.files import damaged, load_model
 from microrig.compiler.onnx.node import Node, dtype_of, static_type
 from microrig.compiler.onnx.sources import Source
 from microrig.compiler.relax.builder import GraphBuilder, Shape, Value
-from microrig.compiler.relax.faults import Faults, Unsupported, reason_of
+from microrig.compiler.relax.faults import Faults, reason_of
 from microrig.compiler.relax.fusion import fuse
 from microrig.compiler.relax.shapes import UNNAMED, Dimension, fix_shapes
+from microrig.compiler.support import UnsupportedError
 from microrig.errors import CompileError
 
 #: Before this, broadcasting and several operators had another meaning.
@@ -80,7 +81,7 @@ class _Importer:
         for name, declared in inputs.items():
             try:
                 self._name(name, self._builder.input(name, fixed[name], dtype_of(declared.type)))
-            except Unsupported as error:
+            except UnsupportedError as error:
                 self._faults.add("The input", name, str(error))
                 self._values[name] = None
         results = self._read_graph(graph)
@@ -88,7 +89,7 @@ class _Importer:
         outputs = {o.name: value for o, value in zip(graph.output, results, strict=True) if value}
         try:
             imported = self._builder.finish(outputs)
-        except Unsupported as error:
+        except UnsupportedError as error:
             raise CompileError(f"An output of {self._path} cannot be compiled: {error}.") from None
         for tensor in imported.outputs:
             tensor.source = tensor.name
@@ -123,7 +124,7 @@ class _Importer:
         try:
             if any(name and not value for name, value in zip(proto.input, inputs, strict=True)):
                 if not is_known(proto):
-                    raise Unsupported(NOT_IMPORTED)
+                    raise UnsupportedError(NOT_IMPORTED)
                 values: list[Value | None] = [None] * len(names)
             else:
                 if proto.op_type == "If" and not proto.domain:
@@ -153,14 +154,14 @@ class _Importer:
         for index, name in enumerate(names):
             # A branch gives None only after a fault of its own.
             if name in needed and (index >= len(values) or not (values[index] or kind == "If")):
-                raise Unsupported(f"its output {index} is not supported")
+                raise UnsupportedError(f"its output {index} is not supported")
 
     def _stand_in(self, name: str, known: tuple[Shape, str] | None) -> Value | None:
         """Lets the nodes after a fault be checked too."""
         try:
             known = known or (static_type(self._declared[name]) if name in self._declared else None)
             return Value.of(self._builder.tensor(*known)) if known else None
-        except Unsupported:
+        except UnsupportedError:
             return None
 
     def _name(self, name: str, value: Value | None) -> None:

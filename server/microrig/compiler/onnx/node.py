@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from microrig.compiler.relax.builder import GraphBuilder, Shape, Value
-from microrig.compiler.relax.faults import Unsupported
+from microrig.compiler.support import UnsupportedError
 
 #: Shape inference needs the values of sizes, axes and the like, and never those of weights.
 _SMALL = 64
@@ -37,7 +37,7 @@ class Node:
     def value(self, index: int) -> Value:
         value = self.inputs[index] if index < len(self.inputs) else None
         if value is None:
-            raise Unsupported(f"its input {index} is missing")
+            raise UnsupportedError(f"its input {index} is missing")
         return value
 
     def data(self, index: int, role: str) -> NDArray[Any] | None:
@@ -77,7 +77,7 @@ class Node:
         for name in _POSITIVE:
             sizes = self.attribute(name, 1)
             if min(sizes if isinstance(sizes, list) else [sizes], default=1) < 1:
-                raise Unsupported(f"its attribute {name} must be positive")
+                raise UnsupportedError(f"its attribute {name} must be positive")
         if self.proto.domain or not onnx.defs.has(self.proto.op_type, self.opsets[""]):
             return [None] * len(self.proto.output)
         types = onnx.shape_inference.infer_node_outputs(
@@ -108,7 +108,7 @@ def dtype_of(type_proto: Any) -> str:
     try:
         return str(helper.tensor_dtype_to_np_dtype(type_proto.tensor_type.elem_type).name)
     except KeyError:
-        raise Unsupported("it is not a tensor") from None
+        raise UnsupportedError("it is not a tensor") from None
 
 
 def static_type(type_proto: Any) -> tuple[Shape, str] | None:

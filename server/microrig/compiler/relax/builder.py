@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from microrig.compiler.graph import Graph, Operator, Quantization, Tensor
-from microrig.compiler.relax.faults import Unsupported
-from microrig.compiler.support import LARGEST_TENSOR_BYTES
+from microrig.compiler.support import LARGEST_TENSOR_BYTES, UnsupportedError
 
 Shape = tuple[int, ...]
 
@@ -64,11 +63,11 @@ class Value:
 
 def check_tensor(shape: Sequence[int], dtype: str) -> None:
     if dtype not in DTYPES:
-        raise Unsupported(f"the type {dtype} is not supported; use float32")
+        raise UnsupportedError(f"the type {dtype} is not supported; use float32")
     if any(size < 0 for size in shape):
-        raise Unsupported(f"the shape {tuple(shape)} is negative")
+        raise UnsupportedError(f"the shape {tuple(shape)} is negative")
     if math.prod(shape) * np.dtype(dtype).itemsize > LARGEST_TENSOR_BYTES:
-        raise Unsupported(f"a tensor of shape {tuple(shape)} is over the limit of 2 GiB")
+        raise UnsupportedError(f"a tensor of shape {tuple(shape)} is over the limit of 2 GiB")
 
 
 def is_per_axis(tensor: Tensor) -> bool:
@@ -90,7 +89,7 @@ class GraphBuilder:
     ) -> Tensor:
         check_tensor(shape, dtype)
         if 0 in shape:
-            raise Unsupported(f"a tensor of shape {tuple(shape)} is empty")
+            raise UnsupportedError(f"a tensor of shape {tuple(shape)} is empty")
         self._count += 1
         return Tensor(f"value_{self._count}", tuple(shape), dtype, quantization)
 
@@ -155,7 +154,7 @@ class GraphBuilder:
     def data(self, value: Value, role: str) -> NDArray[Any]:
         data = self.plain(value).data if value.is_constant else None
         if data is None:
-            raise Unsupported(f"its {role} must be constant")
+            raise UnsupportedError(f"its {role} must be constant")
         return data
 
     def finish(self, outputs: Mapping[str, Value]) -> Graph:

@@ -11,7 +11,7 @@ import tvm_ffi
 from tvm import relax
 
 from microrig.compiler.relax.builder import GraphBuilder, Shape, Value
-from microrig.compiler.relax.faults import Unsupported
+from microrig.compiler.support import UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def tensor_type(relax_type: Any) -> tuple[Shape, str]:
     if not isinstance(sizes, relax.ShapeExpr) or not all(
         isinstance(size, tvm.tirx.IntImm) for size in sizes.values
     ):
-        raise Unsupported("the shape of its result is not known before it runs")
+        raise UnsupportedError("the shape of its result is not known before it runs")
     return tuple(int(size) for size in sizes.values), str(relax_type.dtype)
 
 

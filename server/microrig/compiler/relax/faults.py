@@ -7,10 +7,6 @@ from microrig.errors import CompileError
 _PLACES_SHOWN = 3
 
 
-class Unsupported(Exception):
-    """One operator cannot be compiled. The message says why."""
-
-
 def reason_of(error: Exception) -> str:
     """TVM and ONNX append whole functions to their messages. The first line is the cause."""
     lines = str(error).strip().splitlines()

@@ -145,14 +145,14 @@ class _Fuser:
     def _integer_bias(self, bias: Tensor | None, image: Tensor, weights: Tensor) -> Tensor | None:
         """Stays float where int32 cannot hold it, and then so does the layer."""
         assert image.quantization is not None and weights.quantization is not None
-        scales = np.float32(image.quantization.scale) * np.float32(weights.quantization.scales)
-        if bias is None or bias.data is None or np.size(scales) not in (1, bias.data.size):
+        scales = np.float32(image.quantization.scale) * np.array(weights.quantization.scales, "f4")
+        if bias is None or bias.data is None or len(scales) not in (1, bias.data.size):
             return bias
         with np.errstate(all="ignore"):
             steps = np.rint(bias.data.astype(np.float64) / scales)
         if not np.all(np.abs(steps) < 2**30):
             return bias
-        meaning = Quantization(tuple(np.ravel(scales).tolist()), (0,) * np.size(scales))
+        meaning = Quantization(tuple(scales.tolist()), (0,) * len(scales))
         return self._builder.constant(steps.astype(np.int32), meaning).tensor
 
     def _requantized(self, tensor: Tensor, like: Tensor, before: list[Operator]) -> Tensor:

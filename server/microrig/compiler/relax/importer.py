@@ -10,7 +10,7 @@ from tvm import relax
 
 from microrig.compiler.graph import Graph, Operator
 from microrig.compiler.relax.builder import GraphBuilder, Value
-from microrig.compiler.relax.faults import Faults, Unsupported
+from microrig.compiler.relax.faults import Faults
 from microrig.compiler.relax.fusion import fuse
 from microrig.compiler.relax.primfunc import (
     check_self_contained,
@@ -20,6 +20,7 @@ from microrig.compiler.relax.primfunc import (
 )
 from microrig.compiler.relax.reader import FunctionReader, flatten
 from microrig.compiler.relax.shapes import UNNAMED, Dimension, fix_shapes
+from microrig.compiler.support import UnsupportedError
 from microrig.errors import CompileError, UsageError
 
 Shapes = Mapping[str, Sequence[int]]
@@ -38,7 +39,7 @@ def import_relax(model: Any, shapes: Shapes) -> Graph:
         if isinstance(model[name], tvm.tirx.PrimFunc):
             return _import_tir(model[name], shapes)
         return _import_function(model, model[name], shapes)
-    except Unsupported as error:
+    except UnsupportedError as error:
         raise CompileError(f"The function '{name}' cannot be compiled: {error}.") from None
 
 
@@ -84,7 +85,9 @@ def _import_function(module: Any, function: Any, shapes: Shapes) -> Graph:
     parameters = list(function.params)[: len(function.params) - len(weights)]
     for parameter in parameters:
         if not isinstance(getattr(parameter.ty, "shape", None), relax.ShapeExpr):
-            raise Unsupported(f"its parameter '{parameter.name}' is not a tensor of known rank")
+            raise UnsupportedError(
+                f"its parameter '{parameter.name}' is not a tensor of known rank"
+            )
     names, sizes = _unique_names(parameters), [each.ty.shape.values for each in parameters]
     fixed = fix_shapes(dict(zip(names, map(_dimensions, sizes), strict=True)), shapes)
     if symbols := _symbol_sizes(sizes, [fixed[name] for name in names]):
@@ -99,14 +102,14 @@ def _import_function(module: Any, function: Any, shapes: Shapes) -> Graph:
     results = flatten(FunctionReader(builder, module, faults.add).read(function, arguments))
     faults.refuse_if_any("The Relax module")
     if not results or not all(isinstance(result, Value) for result in results):
-        raise Unsupported("it must return a tensor, or a tuple of tensors")
+        raise UnsupportedError("it must return a tensor, or a tuple of tensors")
     labels = ["output"] if len(results) == 1 else [f"output_{i}" for i in range(len(results))]
     return fuse(builder.finish(dict(zip(labels, results, strict=True))), builder)
 
 
 def _import_tir(function: Any, shapes: Shapes) -> Graph:
     if not all(map(is_buffer, function.params)):
-        raise Unsupported("each of its parameters must be a buffer; specialize the others")
+        raise UnsupportedError("each of its parameters must be a buffer; specialize the others")
     inputs, outputs = split_parameters(function)
     names = _unique_names([*inputs, *outputs])
     sizes = [buffer.shape for buffer in inputs]
@@ -119,7 +122,7 @@ def _import_tir(function: Any, shapes: Shapes) -> Graph:
     for name, buffer in zip(names, function.params, strict=True):
         shape = _dimensions(buffer.shape)
         if not all(isinstance(size, int) for size in shape):
-            raise Unsupported(f"the shapes of its inputs do not fix the shape of '{name}'")
+            raise UnsupportedError(f"the shapes of its inputs do not fix the shape of '{name}'")
         tensors.append(builder.tensor([int(size) for size in shape], str(buffer.dtype)))
         tensors[-1].name = name
     check_self_contained(function, tensors)

@@ -10,8 +10,8 @@ from tvm import relax, te
 from microrig.compiler.graph import Operator, Tensor
 from microrig.compiler.relax.builder import GraphBuilder, Value, check_tensor
 from microrig.compiler.relax.call import Call, Result, plain_attributes, tensor_type
-from microrig.compiler.relax.faults import Unsupported
 from microrig.compiler.relax.primfunc import check_self_contained, with_shapes
+from microrig.compiler.support import UnsupportedError
 
 
 def _variable(tensor: Tensor) -> Any:
@@ -32,7 +32,7 @@ def _emit_call(
     calls = [binding.value for block in main.body.blocks for binding in block.bindings]
     calls = [call for call in calls if isinstance(call, relax.Call)]
     if len(calls) != 1 or getattr(calls[0].op, "name", None) != "relax.call_tir":
-        raise Unsupported("TVM has no self-contained kernel for it")
+        raise UnsupportedError("TVM has no self-contained kernel for it")
     tensors = dict(zip(main.params, (tensor for _, tensor in operands), strict=True))
     inputs = [
         tensors[name] if name in tensors else builder.constant(name.value.numpy()).tensor
@@ -63,7 +63,9 @@ def keep_call(builder: GraphBuilder, call: Call) -> Result:
     if "avg_pool" in call.kind and all(
         map(call.attributes.get, ("ceil_mode", "count_include_pad"))
     ):
-        raise Unsupported("with dilation or three dimensions, ceil_mode cannot count the padding")
+        raise UnsupportedError(
+            "with dilation or three dimensions, ceil_mode cannot count the padding"
+        )
     operands: list[tuple[Any, Tensor]] = []
 
     def substitute(expressions: Any, arguments: Sequence[Any]) -> Iterator[Any]:

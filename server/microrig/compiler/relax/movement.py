@@ -13,8 +13,8 @@ from tvm import relax
 
 from microrig.compiler.relax.builder import GraphBuilder, Value, is_per_axis
 from microrig.compiler.relax.call import Call, Converter, Result, tensor_type
-from microrig.compiler.relax.faults import Unsupported
 from microrig.compiler.relax.legalize import emit_relax
+from microrig.compiler.support import UnsupportedError
 
 
 def realized(builder: GraphBuilder, value: Value) -> Value:
@@ -56,7 +56,7 @@ def take(builder: GraphBuilder, value: Value, positions: NDArray[Any], axis: int
     axis %= value.rank
     size = value.shape[axis]
     if positions.size and not -size <= positions.min() <= positions.max() < size:
-        raise Unsupported(f"an index lies outside its axis of {size} elements")
+        raise UnsupportedError(f"an index lies outside its axis of {size} elements")
     flat = (positions.reshape(-1) % size).tolist()
     step = flat[1] - flat[0] if len(flat) > 1 else 1
     if flat and step and flat == list(run := range(flat[0], flat[-1] + step, step)):
@@ -96,7 +96,7 @@ def concatenate(builder: GraphBuilder, values: Sequence[Value], axis: int) -> Va
     shape = list(tensors[0].shape)
     shape[place] = sum(tensor.shape[place] for tensor in tensors)
     if not alike and tensors[0].dtype != "float32":
-        raise Unsupported("it joins integers that were quantized differently")
+        raise UnsupportedError("it joins integers that were quantized differently")
     return replace(leader, tensor=builder.emit("concatenate", tensors, shape, axis=place))
 
 

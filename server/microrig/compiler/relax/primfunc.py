@@ -9,7 +9,7 @@ import tvm
 import tvm_ffi
 
 from microrig.compiler.graph import Tensor
-from microrig.compiler.relax.faults import Unsupported
+from microrig.compiler.support import UnsupportedError
 
 _CALLS_OUT = ("call_packed", "call_cpacked", "call_extern", "call_llvm")
 
@@ -33,14 +33,14 @@ def with_shapes(function: Any, shapes: Sequence[Sequence[int]]) -> Any:
 
 def check_self_contained(function: Any, tensors: Sequence[Tensor]) -> None:
     if len(function.params) != len(tensors) or not all(map(is_buffer, function.params)):
-        raise Unsupported("its TIR function takes something other than its tensors")
+        raise UnsupportedError("its TIR function takes something other than its tensors")
     if not all(isinstance(size, tvm.tirx.IntImm) for p in function.params for size in p.shape):
-        raise Unsupported("its TIR function has a symbolic shape")
+        raise UnsupportedError("its TIR function has a symbolic shape")
     calls: list[Any] = []
     tvm_ffi.structural_walk(function.body, (tvm.ir.Call, calls.append))
     for call in calls:
         if not isinstance(call.op, tvm.ir.Op) or any(word in call.op.name for word in _CALLS_OUT):
-            raise Unsupported("its TIR calls another function, which the device does not have")
+            raise UnsupportedError("its TIR calls another function, which the device does not have")
 
 
 def split_parameters(function: Any) -> tuple[list[Any], list[Any]]:
@@ -50,7 +50,8 @@ def split_parameters(function: Any) -> tuple[list[Any], list[Any]]:
     tvm_ffi.structural_walk(
         function.body, ((tvm.ir.TensorLoad, tvm.tirx.BufferStore), accesses.append)
     )
-    inputs, outputs = [], []
+    inputs: list[Any] = []
+    outputs: list[Any] = []
     for parameter in function.params:
         stores = [
             isinstance(access, tvm.tirx.BufferStore)
@@ -58,12 +59,12 @@ def split_parameters(function: Any) -> tuple[list[Any], list[Any]]:
             if _buffer_of(access).same_as(parameter)
         ]
         if any(stores) and not stores[0]:
-            raise Unsupported(
+            raise UnsupportedError(
                 f"it updates '{parameter.name}' in place; give the result a buffer of its own"
             )
         (outputs if any(stores) else inputs).append(parameter)
     if not outputs:
-        raise Unsupported("it writes to none of its buffers")
+        raise UnsupportedError("it writes to none of its buffers")
     return inputs, outputs
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from microrig.compiler.graph import Quantization, Tensor
 from microrig.compiler.relax.builder import GraphBuilder, Value
 from microrig.compiler.relax.call import Call, Converter
-from microrig.compiler.relax.faults import Unsupported
 from microrig.compiler.relax.pointwise import along, apply, cast, clamp
+from microrig.compiler.support import UnsupportedError
 
 _SHIFT_TO_INT8 = {"int8": 0, "uint8": -128}
 
@@ -21,7 +21,7 @@ def _parameters(builder: GraphBuilder, call: Call, shift: int) -> Quantization |
         return None
     scales = builder.data(scale, "scale").reshape(-1)
     if not np.all(np.isfinite(scales) & (scales > 0)):
-        raise Unsupported("its scale is not a positive number")
+        raise UnsupportedError("its scale is not a positive number")
     zero_points = builder.data(zero_point, "zero point").reshape(-1).astype(np.int64) + shift
     return Quantization(
         tuple(scales.tolist()),

@@ -11,8 +11,9 @@ from tvm import relax
 from microrig.compiler.relax import layers, movement, pointwise, quantize, statistics
 from microrig.compiler.relax.builder import GraphBuilder, Value
 from microrig.compiler.relax.call import Call, plain_attributes, plain_value, tensor_type
-from microrig.compiler.relax.faults import Unsupported, reason_of
+from microrig.compiler.relax.faults import reason_of
 from microrig.compiler.relax.legalize import as_result, emit_cumsum, emit_function, keep_call
+from microrig.compiler.support import UnsupportedError
 
 _CONVERTERS = {
     **layers.CONVERTERS,
@@ -59,7 +60,7 @@ class FunctionReader:
             self._on_fault(_name_of(expression), variable.name, reason_of(error))
         try:
             self._values[variable] = Value.of(self._builder.tensor(*tensor_type(variable.ty)))
-        except Unsupported:
+        except UnsupportedError:
             return
 
     def _evaluate(self, expression: Any) -> Any:
@@ -79,14 +80,14 @@ class FunctionReader:
             return plain_value(expression)
         if isinstance(expression, relax.Call):
             return self._call(expression)
-        raise Unsupported("only straight-line calls can be compiled")
+        raise UnsupportedError("only straight-line calls can be compiled")
 
     def _call(self, expression: Any) -> Any:
         kind = _name_of(expression)
         if isinstance(expression.op, tvm.ir.GlobalVar):
             callee = self._module[expression.op]
             if not isinstance(callee, relax.Function):
-                raise Unsupported("a TIR function must be called through call_tir")
+                raise UnsupportedError("a TIR function must be called through call_tir")
             return self.read(callee, [self._evaluate(each) for each in expression.args])
         if kind == "relax.call_tir":
             inputs = [self._builder.plain(value) for value in self._evaluate(expression.args[1])]
@@ -94,7 +95,7 @@ class FunctionReader:
             outputs = emit_function(self._builder, kind, function, inputs, expression.ty, {})
             return as_result(outputs, expression.ty)
         if not isinstance(expression.op, tvm.ir.Op) or kind.startswith("relax.call_"):
-            raise Unsupported("it calls a function that the device does not have")
+            raise UnsupportedError("it calls a function that the device does not have")
         arguments = [self._evaluate(each) for each in expression.args]
         if kind == "relax.shape_of":
             return arguments[0].shape

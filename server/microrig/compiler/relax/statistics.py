@@ -9,10 +9,10 @@ from tvm import relax
 
 from microrig.compiler.relax.builder import GraphBuilder, Value
 from microrig.compiler.relax.call import Call, Converter, Result
-from microrig.compiler.relax.faults import Unsupported
 from microrig.compiler.relax.legalize import emit_relax
 from microrig.compiler.relax.movement import reshape
 from microrig.compiler.relax.pointwise import along, apply
+from microrig.compiler.support import UnsupportedError
 
 
 def reduce(builder: GraphBuilder, name: str, value: Value, axes: Iterable[int] | None) -> Value:
@@ -90,7 +90,7 @@ def _log_softmax(builder: GraphBuilder, call: Call) -> Value:
 def _batch_norm(builder: GraphBuilder, call: Call) -> Result:
     value, *parameters = call.arguments
     if call.attributes["training"]:
-        raise Unsupported("it is in training mode")
+        raise UnsupportedError("it is in training mode")
     if all(each.is_constant for each in parameters):
         gain, shift, mean, variance = (builder.data(p, "input").astype(float) for p in parameters)
         gain = (gain if call.attributes["scale"] else 1) / np.sqrt(

@@ -77,7 +77,7 @@ def _inputs_for(archive: Path) -> Arrays:
     for tensor in read_archive(archive).inputs:
         dtype = np.dtype(tensor.dtype)
         if dtype.kind == "f":
-            values = random.normal(size=tensor.shape)
+            values: Any = random.normal(size=tensor.shape)
         elif dtype.kind == "b" or dtype.itemsize > 1:
             # Small, so that sums of wide integers do not overflow.
             values = random.integers(0, 4, tensor.shape)
