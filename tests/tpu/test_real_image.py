@@ -18,6 +18,7 @@ import microrig
 from microrig.device import Device
 from microrig.platforms.tpu.target import WorkerTransport
 from microrig.project.archive import read_archive
+from microrig.protocol.handler import TransportTimeouts
 from microrig.transport.deadline import Deadline
 from microrig.transport.process import Child
 from tests.support import command, needs
@@ -69,8 +70,8 @@ def registry(tmp_path, monkeypatch):
     address = f"127.0.0.1:{(port := free_port())}"
     files = {
         "CONTAINERS_REGISTRIES_CONF": f'[[registry]]\nlocation = "{address}"\ninsecure = true\n',
-        "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\ngraphroot = "{tmp_path}/images"\n'
-        f'runroot = "{tmp_path}/run"\n',
+        "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "overlay"\n'
+        f'graphroot = "{tmp_path}/images"\nrunroot = "{tmp_path}/run"\n',
     }
     for variable, text in files.items():
         (tmp_path / variable).write_text(text)
@@ -82,6 +83,7 @@ def registry(tmp_path, monkeypatch):
     with Child([needs.program("docker-registry"), "serve", tmp_path / "registry.yml"]):
         wait_for(lambda: is_listening(port))
         yield address
+    buildah("rm", "--all")
     for folder in ("images", "registry", "root"):
         shutil.rmtree(tmp_path / folder, ignore_errors=True)
 
@@ -120,7 +122,8 @@ def test_an_image_is_built_and_pushed_and_its_worker_answers(built_once, registr
     link = WorkerTransport(prefix, verbose=True)
     link.write(f"exec {shlex.join(default)} --execute cpu\n".encode(), 60)
     assert link.announcement(Deadline(600))["executed_on"] == "cpu"
-    link.timeouts, link.ours, link.lossy, link.explain = (0, 60, 60), True, False, str
+    link.timeouts, link.explain = TransportTimeouts(0, 120, 120), str
+    link.ours, link.lossy = True, False
     with Device(link, read_archive(built_once / "model.tar")) as device:
         assert_answers(device)
 

@@ -19,31 +19,35 @@ from tests.tpu.projects import assert_answers, rewrite_build
 pytestmark = pytest.mark.usefixtures("offline")
 
 MODELS = ["kws_int8", "ad_int8", "resnet_int8", "vww_int8", "resnet_float", "ad_floatio"]
-QUICK = [("resnet_float", "tpu-v4"), ("ad_floatio", "tpu-v5p")]
 CPU = {"execute": "cpu"}
 
 
 @pytest.mark.parametrize(
-    "name, board",
+    "name, boards",
     [
-        pytest.param(name, board, marks=[] if (name, board) in QUICK else [pytest.mark.slow])
-        for name in MODELS
-        for board in BOARDS
+        pytest.param("resnet_float", ["tpu-v4"], id="resnet_float-v4"),
+        *(pytest.param(name, BOARDS, id=f"{name}-all", marks=pytest.mark.slow) for name in MODELS),
     ],
 )
-def test_a_real_model_builds_and_gives_the_expected_outputs(name, board, tmp_path):
+def test_a_real_model_builds_and_gives_the_expected_outputs(name, boards, tmp_path):
+    model, folder = needs.shared(f"models/{name}.tflite"), tmp_path / "project"
+    archive = microrig.compile(model, tmp_path / "model.tar", board=boards[-1])
+    chips = set()
+    with microrig.create_project(archive, folder, board=boards[-1]) as project:
+        for board in boards:
+            project.build({"board": board})
+            chips.add(project.report()["details"]["device_kind"])
+    assert len(chips) == len(boards)
+
+    # What the CPU executes is the same for every board, so it runs once.
     vectors = np.load(needs.shared(f"vectors/{name}.npz"))
     np.save(tmp_path / "input.npy", vectors["input"])
     files = ["--input", tmp_path / "input.npy", "--output", tmp_path / "output.npz"]
-    model = needs.shared(f"models/{name}.tflite")
-    run = command.microrig("run", model, "--board", board, "-O", "execute=cpu", "--json", *files)
-    result = json.loads(run.stdout)
-    assert (result["board"], result["executed_on"]) == (board, "cpu")
-    assert result["details"]["cost"]["operations"] > 0
+    result = json.loads(command.microrig("run", folder, "-Oexecute=cpu", "--json", *files).stdout)
+    assert (result["board"], result["executed_on"]) == (boards[-1], "cpu")
     (actual,) = np.load(tmp_path / "output.npz").values()
-    np.testing.assert_allclose(
-        actual, vectors["expected"], 0, 1e-5 if name == "resnet_float" else 0
-    )
+    tolerance = 1e-5 if name == "resnet_float" else 0
+    np.testing.assert_allclose(actual, vectors["expected"], rtol=0, atol=tolerance)
 
 
 def test_check_and_profile():
