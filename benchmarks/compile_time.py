@@ -1,25 +1,39 @@
-"""How long `microrig compile` takes, from a new process and with no cache, and the RAM it plans."""
+"""How long `microrig compile` takes, from a new process and with no cache."""
 
 from __future__ import annotations
 
 import argparse
+import resource
+import statistics
 import subprocess
 import sys
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
 
-from benchmarks.table import median_seconds, print_table, verdict
-from microrig.project.archive import read_archive
+from benchmarks.table import print_table, verdict
 
 MODELS = Path(__file__).resolve().parents[2] / "shared" / "data" / "models"
 LIMIT_SECONDS = 10
 
 
-def _python(*arguments: object) -> None:
-    subprocess.run(
-        [sys.executable, *map(str, arguments)], check=True, capture_output=True, timeout=600
-    )
+def _clocks() -> tuple[float, float]:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.perf_counter(), children.ru_utime + children.ru_stime
+
+
+def _measure(rounds: int, *arguments: object) -> tuple[float, float]:
+    """The median wall-clock and CPU seconds of a Python process."""
+    walls, cpus = [], []
+    for _ in range(rounds):
+        before = _clocks()
+        subprocess.run(
+            [sys.executable, *map(str, arguments)], check=True, capture_output=True, timeout=600
+        )
+        after = _clocks()
+        walls.append(after[0] - before[0])
+        cpus.append(after[1] - before[1])
+    return statistics.median(walls), statistics.median(cpus)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -31,22 +45,17 @@ def main(argv: list[str] | None = None) -> int:
     models = arguments.models or sorted(MODELS.glob("*.tflite"))
     if not models:
         parser.error(f"{MODELS} has no models; name some")
+    _, floor = _measure(arguments.rounds, "-c", "import tvm")
     rows, met = [], []
     with tempfile.TemporaryDirectory() as folder:
-        archive = Path(folder, "model.tar")
+        options = ("-o", Path(folder, "model.tar"), "--board", arguments.board, "--no-cache")
         for model in models:
-            command = ("compile", model, "-o", archive, "--board", arguments.board, "--no-cache")
-            seconds, floor = median_seconds(
-                partial(_python, "-m", "microrig", *command),
-                partial(_python, "-c", "import tvm"),
-                rounds=arguments.rounds,
+            wall, cpu = _measure(arguments.rounds, "-m", "microrig", "compile", model, *options)
+            met.append(wall < LIMIT_SECONDS)
+            rows.append(
+                [model.stem, f"{cpu:.1f}", f"{cpu / floor:.1f}", f"{wall:.1f}", verdict(met[-1])]
             )
-            manifest = read_archive(archive).manifest
-            assert manifest is not None
-            met.append(seconds < LIMIT_SECONDS)
-            figures = f"{seconds:.1f}", f"{seconds / floor:.1f}", verdict(met[-1])
-            rows.append([model.stem, manifest["arena_bytes"], *figures])
-    headers = ["Model", "Arena bytes", "Seconds", "Times `import tvm`", f"Under {LIMIT_SECONDS} s"]
+    headers = ["Model", "CPU seconds", "Times `import tvm`", "Seconds", f"Under {LIMIT_SECONDS} s"]
     print_table(f"Compiling for {arguments.board}", headers, rows)
     return 0 if all(met) else 1
 

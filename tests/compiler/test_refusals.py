@@ -62,6 +62,19 @@ def test_unsupported_types_and_quantizations(name, source, output, reason):
     assert reason in refusal_of(builder, result)
 
 
+def test_pooling_cannot_change_the_scale():
+    builder, window = (
+        ModelBuilder(),
+        {"filterHeight": 1, "filterWidth": 1, "strideH": 1, "strideW": 1},
+    )
+    source, output = (
+        builder.input((1, 1, 1, 2), "int8", 0.1),
+        builder.tensor((1, 1, 1, 2), "int8", 0.2),
+    )
+    builder.operator("MAX_POOL_2D", [source], output, "Pool2DOptions", **window)
+    assert "quantized differently from its input" in refusal_of(builder, output)
+
+
 def test_a_custom_operator_can_be_passed_through():
     builder = ModelBuilder()
     inputs = [builder.input((4,), "int8"), builder.tensor((64,), "uint8", name="never written")]

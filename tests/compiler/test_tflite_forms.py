@@ -192,6 +192,14 @@ def test_scalars_and_a_square(tmp_path):
     check(builder, [output], tmp_path)
 
 
+def test_an_output_declared_with_other_axes_of_one(tmp_path):
+    builder = ModelBuilder()
+    inputs = [builder.input((1, 3, 3, 4), "int8", 0.1), builder.integers([1, 2])]
+    output = builder.tensor((1, 1, 1, 4), "int8", 0.1)
+    builder.operator("MEAN", inputs, output, "ReducerOptions", keepDims=False)
+    assert check(builder, [output], tmp_path).manifest["outputs"][0]["shape"] == [1, 1, 1, 4]
+
+
 def test_outputs_that_are_inputs_or_constants_and_an_unused_input(tmp_path):
     builder = ModelBuilder()
     source, _ = builder.input((3,), "int16", name="x"), builder.input((5,), "int16", name="unused")

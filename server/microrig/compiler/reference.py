@@ -57,7 +57,13 @@ def run_reference(
     with tempfile.TemporaryDirectory(prefix="microrig-reference-") as folder:
         question, answer = Path(folder, "question"), Path(folder, "answer")
         question.write_bytes(pickle.dumps((model, [dict(case) for case in cases], sources)))
-        command = [sys.executable, "-m", "microrig.compiler.interpreters", question, answer]
+        command = [
+            sys.executable,
+            "-m",
+            "microrig.compiler.interpreters",
+            str(question),
+            str(answer),
+        ]
         status, output = run_program(command, timeout_sec=timeout, error=CompileError, check=False)
         if status != 0:
             raise CompileError(

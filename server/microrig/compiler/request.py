@@ -14,7 +14,7 @@ _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LONGEST_NAME = 64
 #: NAME.h would hide a header of the C library, or NAME_run would clash with the runtime.
 _TAKEN_NAMES = re.compile(
-    r"alloca|assert|complex|ctype|endian|errno|fcntl|features|fenv|float|inttypes|limits|locale"
+    r"alloca|assert|complex|ctype|endian|errno|fcntl|features|fenv|float|glue|inttypes|limits|locale"
     r"|malloc|math|memory|microrig|newlib|poll|pthread|sched|setjmp|signal|std[a-z]+|strings?"
     r"|termios|time|unistd|wchar",
     re.IGNORECASE,

@@ -65,6 +65,14 @@ def unsupported_reason(operator: Operator) -> str | None:
     return _quantization_reason(operator, [t for t in tensors if t.dtype in _QUANTIZED_TYPES])
 
 
+def quantized_alike(first: Tensor | None, second: Tensor) -> bool:
+    assert first is not None
+    a, b = first.quantization, second.quantization
+    if a is None or b is None:
+        return a is b
+    return abs(a.scale - b.scale) <= 1e-6 and a.zero_point == b.zero_point
+
+
 def _types_are_supported(operator: Operator, tensors: list[Tensor]) -> bool:
     kind, types = operator.kind, [tensor.dtype for tensor in tensors]
     if kind in MOVING_KINDS:
@@ -106,6 +114,10 @@ def _output_reason(operator: Operator) -> str | None:
     output = operator.outputs[0]
     if output.quantization is None:
         return None
+    if operator.kind in ("average_pool2d", "max_pool2d") and not quantized_alike(
+        operator.inputs[0], output
+    ):
+        return "an output that is quantized differently from its input"
     if (operator.kind, output.dtype) in _FIXED_OUTPUTS:
         steps, zero_point = _FIXED_OUTPUTS[operator.kind, output.dtype]
         close = math.isclose(output.quantization.scale * steps, 1, rel_tol=0.01)

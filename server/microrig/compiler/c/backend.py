@@ -83,7 +83,7 @@ def choose_kernels(
 ) -> list[Kernel | None]:
     """One for each operator, or None for an operator that needs no code.
 
-    `own_kernel` is asked first, then the micro-kernels, then TVM. `notes` gains what users should know.
+    `own_kernel` is asked first, then the micro-kernels, then TVM. `notes` gains remarks for users.
     """
     tuned = None
     if records is not None:

@@ -155,7 +155,8 @@ def _lower_buffers(function: Any) -> Any:
 
 def _without_allocations(function: Any) -> tuple[Any, list[tuple[str, int]], int]:
     """Makes temporaries further parameters. Gives each one's type and offset, and their size."""
-    pointers, temporaries = [], []
+    pointers: list[Any] = []
+    temporaries: list[tuple[str, int]] = []
     scratch_bytes = local_bytes = 0
 
     def relocate(allocation: Any) -> Any:

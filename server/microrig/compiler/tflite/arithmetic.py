@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from microrig.compiler.graph import Tensor
-from microrig.compiler.support import UnsupportedError
+from microrig.compiler.support import UnsupportedError, quantized_alike
 from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
 from microrig.compiler.tflite.layout import slice_along
 from microrig.compiler.tflite.reader import DamagedError
@@ -187,6 +187,8 @@ def _reduce_max(node: Conversion) -> None:
     """A maximum over an axis is a pooling whose window is that axis."""
     axes, shape = _reduced(node)
     value = node.input(0)
+    if not quantized_alike(value, node.output):
+        raise UnsupportedError("an output that is quantized differently from its input")
     sizes = list(value.shape)
     for axis in axes:
         outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])

@@ -87,9 +87,10 @@ class Conversion:
         output = output or self.output
         shape = tuple(shape)
         if not self.resized and shape != output.shape:
-            # Converters write a single value as [] or as [1].
+            # Converters add and drop axes of one, which leave the values where they are.
             require(
-                math.prod(shape) == math.prod(output.shape) == 1,
+                [size for size in shape if size != 1]
+                == [size for size in output.shape if size != 1],
                 f"its inputs give the shape {list(shape)}, not {list(output.shape)}",
             )
             declared = output.shape

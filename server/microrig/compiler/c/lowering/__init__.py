@@ -12,7 +12,7 @@ from microrig.compiler.c.lowering.operands import Operands
 from microrig.compiler.graph import Operator, Tensor
 from microrig.compiler.support import UnsupportedError
 
-_DEFINITIONS = {
+_DEFINITIONS: dict[str, Any] = {
     **elementwise.DEFINITIONS,
     **movement.DEFINITIONS,
     **reductions.DEFINITIONS,
