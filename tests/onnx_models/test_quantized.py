@@ -5,7 +5,7 @@ import pytest
 
 import microrig
 from microrig.compiler.reference import run_reference
-from microrig.workflow.checking_qdq import check_qdq
+from microrig.workflow.checking import check_outputs
 from tests.onnx_models import networks
 from tests.onnx_models.checks import assert_matches_onnxruntime, built, imported, kinds
 from tests.onnx_models.quantized import quantized, steps_apart
@@ -91,8 +91,8 @@ def test_check_allows_one_step_in_each_layer_and_names_the_first_that_is_further
         project.flash()
         with project.connect() as device:
             outputs = [device.run(case) for case in cases]
-            assert check_qdq(device, path, cases, outputs).passed
-            assert not check_qdq(device, path, cases, outputs[::-1]).passed
-            wrong = check_qdq(device, tmp_path / "changed.onnx", cases, outputs)
+            assert check_outputs(device, path, cases, outputs).passed
+            assert not check_outputs(device, path, cases, outputs[::-1]).passed
+            wrong = check_outputs(device, tmp_path / "changed.onnx", cases, outputs)
     assert not wrong.passed
     assert re.search(r"first layer that differs is number \d+, depthwise_conv2d", wrong.message)
