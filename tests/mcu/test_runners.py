@@ -317,6 +317,10 @@ def test_the_real_tools_accept_the_command_and_look_for_the_probe(desk, name, me
         step(flash_runner=name, probe_serial="no [such] probe", reset=reset)
 
 
+def give_up(log):
+    raise InterruptedError(log)
+
+
 @pytest.mark.parametrize("name", ["mps2-an386", "mps3-an547", "riscv32-virt"])
 def test_gdb_flashes_a_blank_board_and_resets_a_wedged_one(built, name):
     with (
@@ -327,7 +331,7 @@ def test_gdb_flashes_a_blank_board_and_resets_a_wedged_one(built, name):
         for expected in (1, 2):  # Unlike an emulated board, it stays on between connections.
             with project.connect() as device:
                 assert device.call("count_calls") == expected
-        with project.connect(timeout=1) as device, pytest.raises(LinkError):
+        with project.connect(on_log=give_up) as device, pytest.raises(InterruptedError):
             device.call("hang", 0)
         with pytest.raises(LinkError):
             project.connect({"connect_timeout_sec": 1})
