@@ -46,9 +46,11 @@ def test_the_command_line_waits_for_a_holder_and_outlives_it(suite):
 def test_a_port_is_leased_with_or_without_the_lab_file(suite):
     needs_board("mps2-an386")
     with Cable() as cable, built(suite, "mps2-an386") as project:
-        lab = suite.lab({"name": "desk", "type": "mps2-an386", "port": cable.path})
+        lab = suite.lab(
+            {"name": "desk", "type": "mps2-an386", "port": cable.path, "flash_runner": "none"}
+        )
         with Pool(lab).reserve(project):
-            flags = ["-O", f"port={cable.path}", "--wait", 0]
+            flags = ["-O", f"port={cable.path}", "-O", "flash_runner=none", "--wait", 0]
             assert "is held by" in microrig("flash", project.directory, *flags, status=1).stderr
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from microrig.errors import UsageError
 from microrig.platforms.boards import Board
-from microrig.platforms.registry import find_board, find_platform
+from microrig.platforms.registry import find_board
 from microrig.project.toml_file import Table, read_toml
 from microrig.protocol.options import convert_option
 from microrig.transport.serial_ports import same_serial_number
@@ -75,7 +75,7 @@ def _read_unit(table: Table, path: Path) -> Unit:
 
 
 def _read_option(table: Table, key: str, board: Board) -> Any:
-    declared = {option.name: option for option in find_platform(board.platform).handler.options}
+    declared = {option.name: option for option in board.project_options()}
     option = declared.get(key)
     if option is None or not {"flash", "open_transport"} & {*(option.optional or ())}:
         raise table.error(

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from microrig.platforms.base import PlatformHandler
+    from microrig.protocol.options import ProjectOption
 
 
 class Board:
@@ -47,6 +48,12 @@ class Board:
         from microrig.platforms.registry import find_platform
 
         return find_platform(self.platform).template_dir
+
+    def project_options(self) -> list[ProjectOption]:
+        """What its platform's server would list, without starting one."""
+        from microrig.platforms.registry import find_platform
+
+        return find_platform(self.platform).handler(self.template_dir).declared_options()
 
 
 class Platform:

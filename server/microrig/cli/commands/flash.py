@@ -6,14 +6,28 @@ import click
 
 from microrig.cli import parameters
 from microrig.cli.progress import step
+from microrig.lab.pool import Pool
 from microrig.workflow.project import open_project
 
 
 @click.command("flash", epilog="Example: microrig flash out/kws")
 @click.argument("directory", metavar="PROJECT", type=parameters.EXISTING_FOLDER)
 @parameters.project_options
+@parameters.board_option
+@parameters.lab_options
 @parameters.timeout_option
-def command(directory: Path, options: dict[str, str], timeout: float | None) -> None:
+def command(
+    directory: Path,
+    options: dict[str, str],
+    board: str | None,
+    lab: Path | None,
+    wait: float,
+    timeout: float | None,
+) -> None:
     """Put a project's firmware on its board."""
-    with open_project(directory, options=options, timeout=timeout) as project, step("Flashing"):
-        project.flash()
+    with (
+        open_project(directory, options=options, timeout=timeout) as project,
+        Pool(lab, wait_sec=wait).reserve(project, board) as reaching,
+        step("Flashing"),
+    ):
+        project.flash(reaching)

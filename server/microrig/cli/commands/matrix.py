@@ -46,7 +46,7 @@ def _value_lists(context: object, parameter: object, pairs: Iterable[str]) -> di
 @click.command(
     "matrix",
     cls=_SeveralBoards,
-    epilog="Example: microrig matrix kws.tflite vww.tflite --board host mps2-an386 -O cflags=-O2,-Os",
+    epilog="Example: microrig matrix kws.tflite vww.tflite --board host mps2-an386",
 )
 @click.argument(
     "models", metavar="MODEL...", nargs=-1, required=True, type=parameters.EXISTING_PATH

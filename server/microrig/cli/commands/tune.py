@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from microrig.cli import parameters
-from microrig.cli.tables import duration, print_table
+from microrig.cli.tables import print_table
 from microrig.errors import MicrorigError
+from microrig.units import duration
 
 if TYPE_CHECKING:
     from microrig.compiler.tuning.records import Record

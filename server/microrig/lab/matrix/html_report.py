@@ -50,7 +50,8 @@ def report_html(records: Sequence[Record]) -> str:
 <style>{Path(__file__).with_name("report.css").read_text()}</style></head>
 <body><h1>microrig matrix {summary}</h1>
 <p class="quiet">Figures are for one inference and for the model alone. Times on an emulator or a
-simulator are not those of hardware, and instructions are not cycles. Bars compare one model's rows.</p>
+simulator are not those of hardware, and instructions are not cycles.
+Bars compare one model's rows.</p>
 <p class="legend">{legend}</p>{sections}
 <p class="quiet">microrig {__version__}</p></body></html>
 """
@@ -102,7 +103,8 @@ def _layer_strip(record: Record, colours: Mapping[str, str]) -> str:
     pieces, start = [], 0.0
     for number, layer in enumerate(record.layers):
         share = 100 * layer["cost"] / total
-        tip = f"{number} {layer['operator']}: {_FORMATS[record.layer_unit](layer['cost'])}, {share:.1f}%"
+        cost = _FORMATS[record.layer_unit](layer["cost"])
+        tip = f"{number} {layer['operator']}: {cost}, {share:.1f}%"
         pieces.append(
             f'<rect x="{start:.3f}%" width="{share:.3f}%" height="100%" '
             f'fill="{_colour(layer, colours)}"><title>{escape(tip)}</title></rect>'
@@ -111,7 +113,8 @@ def _layer_strip(record: Record, colours: Mapping[str, str]) -> str:
     caption = f"{len(record.layers)} layers, by {record.layer_unit.replace('_', ' ')}"
     if record.estimated_cycles is not None:
         caption += f" ({record.estimated_cycles:,})"
-    return f'<svg class="strip" role="img" aria-label="{caption}">{"".join(pieces)}</svg><small>{caption}</small>'
+    chart = f'<svg class="strip" role="img" aria-label="{caption}">{"".join(pieces)}</svg>'
+    return f"{chart}<small>{caption}</small>"
 
 
 def _details(record: Record, colours: Mapping[str, str]) -> str:

@@ -14,9 +14,8 @@ from microrig.compiler.onnx.files import external_files
 from microrig.errors import UsageError, suggestion
 from microrig.lab.matrix.records import Record
 from microrig.lab.pool import Target
-from microrig.platforms.base import COMMON_OPTIONS
 from microrig.platforms.mcu.board_file import read_board_file
-from microrig.platforms.registry import find_board, find_platform
+from microrig.platforms.registry import find_board
 from microrig.project import cache
 from microrig.workflow.deploying import source_kind
 
@@ -80,8 +79,7 @@ def plan_jobs(
 
 def _option_names(target: Target) -> set[str]:
     board = find_board(target.board)
-    options = find_platform(board.platform).handler.options
-    return {option.name for option in (*COMMON_OPTIONS, *options, *compile_options(board.backend))}
+    return {option.name for option in (*board.project_options(), *compile_options(board.backend))}
 
 
 def _display_names(models: Sequence[Path]) -> dict[Path, str]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from microrig.compiler.reference import compare, reference_name, run_reference
 from microrig.device import Device
-from microrig.workflow.checking import Arrays, Check
+from microrig.workflow.checking.verdict import Arrays, Check, agreement
 
 _REFERENCE = "onnxruntime"
 
@@ -54,9 +54,9 @@ def check_qdq(
         for name, wanted in expected.outputs.items():
             if problem := _difference(outputs[index][name], wanted, name in quantized):
                 return Check(_REFERENCE, False, f"{start} Output '{name}': {problem}.")
-    counted = "The case agrees" if len(cases) == 1 else f"All {len(cases)} cases agree"
-    message = f"{counted} with {_REFERENCE}: given the same inputs, each layer is within one step."
-    return Check(_REFERENCE, True, message)
+    return agreement(
+        len(cases), _REFERENCE, ": given the same inputs, each layer is within one step"
+    )
 
 
 def _difference(actual: NDArray[Any], wanted: NDArray[Any], is_quantized: bool) -> str | None:

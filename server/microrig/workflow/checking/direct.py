@@ -1,30 +1,16 @@
-"""Compares a device's answers with the reference interpreter's."""
+"""Checks a model whose values must equal the reference's, or for floats be within tolerance."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 from microrig.compiler.reference import ReferenceResult, compare, reference_name, run_reference
 from microrig.device import Device
-
-Arrays = Mapping[str, NDArray[Any]]
-
-
-@dataclass
-class Check:
-    reference: str
-    passed: bool
-    message: str
-    #: The first layer that differs, where the board can show its layers.
-    layer: str | None = None
+from microrig.workflow.checking.verdict import Arrays, Check, agreement
 
 
-def check_outputs(
+def check_directly(
     device: Device, model: Path, cases: Sequence[Arrays], outputs: Sequence[Arrays]
 ) -> Check:
     """Compares every case's outputs, and every layer of the first wrong case or else the first."""
@@ -34,8 +20,7 @@ def check_outputs(
     index = next((index for index, problem in enumerate(problems) if problem), 0)
     layer, layer_problem = _first_wrong_layer(device, cases[index], expected[index])
     if not problems[index] and layer is None:
-        counted = "The case agrees" if len(cases) == 1 else f"All {len(cases)} cases agree"
-        return Check(reference, True, f"{counted} with {reference}.")
+        return agreement(len(cases), reference)
     wrong = sum(map(bool, problems))
     message = (
         f"{wrong} of {len(cases)} cases differ from {reference}. "
