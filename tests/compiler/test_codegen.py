@@ -109,6 +109,20 @@ def test_vector_parallel_and_unrolled_loops_become_plain_c(tmp_path):
     np.testing.assert_array_equal(actual[0], np.linalg.matrix_power(values, 4))
 
 
+def test_many_conditions_do_not_multiply_the_code(tmp_path):
+    source = te.placeholder((64, 4), "int32", "x")
+
+    def rule(row, column):
+        divisors = (2, 3, 5, 7, 11, 13, 17, 19)
+        return sum(te.if_then_else(row % n == 0, source[row, column] * n, 0) for n in divisors)
+
+    function = te.create_prim_func([source, te.compute((64, 4), rule, "y")])
+    values = np.arange(256, dtype=np.int32).reshape(64, 4)
+    host, actual, expected = run_both(function, [values], tmp_path)
+    np.testing.assert_equal(actual, expected)
+    assert host.source.read_text().count("p1_y[") == 1
+
+
 def test_half_precision_arithmetic_is_refused(tmp_path):
     rules = {"y": lambda x: (x.astype("float16") * x.astype("float16")).astype("float32")}
     with pytest.raises(CompileError, match="float16"):

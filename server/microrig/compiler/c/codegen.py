@@ -31,6 +31,7 @@ from microrig.compiler.support import UnsupportedError
 #: Temporaries this small are accumulators, which belong in registers. All others are scratch.
 _LOCAL_BYTES = 64
 _ALL_LOCAL_BYTES = 256
+_MOST_HOISTED = 3
 _SYMBOL = "microrig_function"
 _LITERAL = "microrig_literal"
 _CALL = re.compile(r"\b(?!for\b|if\b|while\b|microrig_)[a-z]\w*\(|\b(?:INFINITY|NAN)\b")
@@ -131,12 +132,18 @@ def _with_pointer_parameters(function: Any) -> Any:
     return tirx.PrimFunc(pointers, body, attrs=function.attrs)
 
 
+def _hoisting(function: Any) -> dict[str, int]:
+    """Takes padding checks out of the innermost loop. Each check that leaves doubles the loop."""
+    calls: list[Any] = []
+    tvm_ffi.structural_walk(function.body, (tvm.ir.Call, calls.append))
+    few = sum(call.op.name.endswith(".if_then_else") for call in calls) <= _MOST_HOISTED
+    conditionals = s_tir.transform.HoistedConditionals.IfElseExpr.value if few else 0
+    return {"hoisted_conditionals": conditionals, "hoisted_let_bindings": 0}
+
+
 def _lower_buffers(function: Any) -> Any:
     passes = tirx.transform
-    # Padding checks leave the innermost loop. Hoisting their parts too would only add code.
-    whole = s_tir.transform.HoistedConditionals.IfElseExpr.value
-    hoisting = {"hoisted_conditionals": whole, "hoisted_let_bindings": 0}
-    with tvm.transform.PassContext(config={"s_tir.HoistExpression": hoisting}):
+    with tvm.transform.PassContext(config={"s_tir.HoistExpression": _hoisting(function)}):
         function = _apply(
             function,
             passes.FlattenBuffer(),
