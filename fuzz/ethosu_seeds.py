@@ -7,19 +7,30 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.npu.single_operators import FORMS, form_model, tile_model
 from tests.support import vela
 from tests.support.random_models import ALL_KINDS, random_model
 
 ACCELERATORS = ("ethos-u55-32", "ethos-u55-128", "ethos-u65-512")
 
 
-def command_streams(kinds=ALL_KINDS):
+def models(kinds):
+    """Each with its NPU and core."""
     settings = itertools.cycle(itertools.product(ACCELERATORS, vela.CORES))
     for seed, (kind, dtype) in enumerate(itertools.product(kinds, ("int8", "int16", "uint8"))):
-        model = random_model(seed, dtype, [kind], length=1, input_shape=(1, 4, 4, 4), largest=4)
+        if kind in FORMS:
+            model = form_model(kind, seed, dtype)
+        else:
+            model = random_model(seed, dtype, [kind], length=1, input_shape=(1, 4, 4, 4), largest=4)
+        yield model.data, *next(settings)
+    yield tile_model((2, 3, 4, 5), (2, 2, 3, 2)), "ethos-u65-256", "regor"
+
+
+def command_streams(kinds):
+    for data, accelerator, core in models(kinds):
         with tempfile.TemporaryDirectory() as folder:
             try:
-                path = vela.compile_raw(model.data, folder, *next(settings))
+                path = vela.compile_raw(data, folder, accelerator, core)
             except vela.NotCompiledError:
                 continue
             with np.load(path) as raw:
@@ -36,7 +47,7 @@ def weight_streams():
         yield bytes(2) + mlw_codec.encode(weights.astype(int).tolist())
 
 
-def write_seeds(folder, kinds=ALL_KINDS):
+def write_seeds(folder, kinds=(*ALL_KINDS, *FORMS)):
     folder.mkdir(parents=True, exist_ok=True)
     for index, seed in enumerate(itertools.chain(command_streams(kinds), weight_streams())):
         (folder / f"seed-{index}").write_bytes(seed)

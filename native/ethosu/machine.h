@@ -1,7 +1,7 @@
 // The state that operations work on, and the operations themselves.
 #pragma once
 
-#include "memory.h"
+#include "regions.h"
 #include "weights.h"
 
 namespace ethosu {

@@ -1,4 +1,4 @@
-#include "memory.h"
+#include "regions.h"
 
 #include <cstring>
 

@@ -1,0 +1,90 @@
+"""Each operator alone, from Vela's raw output, against tflite-micro. docs/npu.md has the bounds."""
+
+import numpy as np
+import pytest
+
+from microrig.compiler.reference import run_reference
+from tests.npu.deploy import BOARDS
+from tests.npu.single_operators import FORMS, form_model, image_shape, tile_model
+from tests.support import vela
+from tests.support.random_models import random_model
+from tests.support.tflite_builder import ModelBuilder
+
+DRAWN = (
+    *("conv_2d", "depthwise_conv_2d", "fully_connected", "average_pool_2d", "max_pool_2d", "mean"),
+    *("add", "sub", "mul", "maximum", "minimum", "softmax", "logistic", "tanh", "relu"),
+    *("leaky_relu", "quantize", "hard_swish", "prelu"),
+)
+# tflite-micro has no int16 kernel for these, or Vela leaves them to the CPU.
+INT8_ONLY = ("hard_swish", "prelu", "arg_max", "mirror", "resize_bilinear")
+CASES = [
+    (kind, dtype)
+    for kind in (*DRAWN, *FORMS)
+    for dtype in ("int8", "int16")
+    if dtype == "int8" or not kind.startswith(INT8_ONLY)
+]
+# Steps by which Vela's own multipliers and tables may move a result. All else is exact.
+BOUNDS = {(kind, "int16"): 1 for kind in ("mul", "relu", "leaky_relu", "softmax")}
+
+
+def largest_gap(model, board, core):
+    simulator, cases = vela.simulate(model.data, board, core), model.cases(2)
+    gap = 0
+    for case, reference in zip(
+        cases, run_reference(model.data, cases, isolated=False), strict=True
+    ):
+        (expected,) = reference.outputs.values()
+        (actual,) = vela.infer(simulator, case.values(), [expected])
+        gap = max(gap, int(np.abs(actual.astype(int) - expected).max()))
+    return gap
+
+
+def models(kind, dtype):
+    """With one input each, because the legacy core's raw output lists several in its own order."""
+    for seed in range(1000):
+        if kind in FORMS:
+            yield form_model(kind, seed, dtype)
+        elif (
+            len((model := random_model(seed, dtype, [kind], 1, image_shape(seed, 16), 16)).inputs)
+            == 1
+        ):
+            yield model
+
+
+@pytest.mark.parametrize("count", [1, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("core", vela.CORES)
+@pytest.mark.parametrize(("kind", "dtype"), CASES)
+def test_operator(kind, dtype, core, count, record_property):
+    gaps = []
+    for model in models(kind, dtype):
+        try:
+            gaps.append(largest_gap(model, BOARDS[(model.seed + len(kind)) % len(BOARDS)], core))
+        except vela.NotCompiledError:
+            continue
+        if len(gaps) == count:
+            break
+    record_property("largest_gap", max(gaps))
+    assert len(gaps) == count
+    assert max(gaps) <= BOUNDS.get((kind, dtype), 0)
+
+
+@pytest.mark.parametrize("name", ["TANH", "LOGISTIC"])
+def test_the_built_in_functions_on_every_int16(name):
+    builder = ModelBuilder()
+    x = builder.input((1, 64, 64, 16), "int16", 1 / 3000)
+    y = builder.operator(name, [x], builder.tensor(x.shape, "int16", 2**-15))
+    data, values = builder.finish([y]), np.arange(-(2**15), 2**15, dtype="int16").reshape(x.shape)
+    (reference,) = run_reference(data, [{x.name: values}], isolated=False)
+    simulator = vela.simulate(data)
+    (actual,) = vela.infer(simulator, [values], [values])
+    assert simulator.counters.dma_transfers == 0, "Vela used a table, not the built-in function"
+    np.testing.assert_array_equal(actual, reference.outputs[y.name])
+
+
+@pytest.mark.parametrize("repeats", [(1, 3, 1, 1), (1, 1, 2, 1), (1, 1, 1, 4), (2, 2, 3, 2)])
+def test_tile_by_strided_dma(repeats):
+    values = np.random.default_rng(0).integers(-128, 128, (2, 3, 4, 5), np.int8)
+    simulator = vela.simulate(tile_model(values.shape, repeats), "ethos-u65-256")
+    expected = np.tile(values, repeats)
+    np.testing.assert_array_equal(vela.infer(simulator, [values], [expected])[0], expected)
+    assert "NPU_SET_DMA0_SKIP0" in [command.name for command in simulator.disassemble()]
