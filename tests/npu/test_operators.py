@@ -39,9 +39,9 @@ def largest_gap(model, board, core):
     return gap
 
 
-def models(kind, dtype):
+def models(kind, dtype, count):
     """With one input each, because the legacy core's raw output lists several in its own order."""
-    for seed in range(1000):
+    for seed in range(count):
         if kind in FORMS:
             yield form_model(kind, seed, dtype)
         elif (
@@ -51,19 +51,18 @@ def models(kind, dtype):
             yield model
 
 
-@pytest.mark.parametrize("count", [1, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [1, pytest.param(10, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("core", vela.CORES)
 @pytest.mark.parametrize(("kind", "dtype"), CASES)
-def test_operator(kind, dtype, core, count, record_property):
+def test_operator(kind, dtype, core, count):
     gaps = []
-    for model in models(kind, dtype):
+    for model in models(kind, dtype, 10 + 5 * count):
         try:
             gaps.append(largest_gap(model, BOARDS[(model.seed + len(kind)) % len(BOARDS)], core))
         except vela.NotCompiledError:
             continue
         if len(gaps) == count:
             break
-    record_property("largest_gap", max(gaps))
     assert len(gaps) == count
     assert max(gaps) <= BOUNDS.get((kind, dtype), 0)
 

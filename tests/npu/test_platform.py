@@ -89,6 +89,7 @@ def test_the_cpu_takes_what_vela_leaves(core, tmp_path):
     quantize, gather = result.manifest["details"]["cpu_operators"]
     assert (quantize["operator"], gather["operator"]) == ("QUANTIZE", "GATHER")
     assert gather["name"] == "shuffled"
+    assert quantize["reason"]
     options = ("--board", "ethos-u65-256", "-O", f"vela_core={core}")
     assert "run on the CPU: QUANTIZE, GATHER" in command.microrig("run", path, *options).stdout
 

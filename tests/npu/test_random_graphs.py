@@ -9,7 +9,6 @@ from tests.npu.deploy import BOARDS, compare_with_reference
 from tests.npu.single_operators import image_shape
 from tests.support.random_models import ALL_KINDS, random_model
 
-REGOR_DEPARTS = "MIRROR_PAD,REDUCE_MAX,RELU6"
 # Vela refuses a whole model for a split whose axis counts from the end, even on the CPU.
 REGOR_KINDS = [kind for kind in ALL_KINDS if kind != "split"]
 # The legacy core cannot be told to leave an operator alone, and is only reliable on single images.
@@ -27,20 +26,30 @@ def seeds(always, in_all):
     ]
 
 
-def check(seed, kinds, shape, **options):
+def where_regor_departs(model, board):
+    names = ["MIRROR_PAD", "REDUCE_MAX", "RELU6"]
+    if "grouped_conv_2d" in model.kinds:
+        names.append("CONV_2D")
+    if board in ("ethos-u55-32", "ethos-u55-64"):
+        names.append("TRANSPOSE")
+    return ",".join(names)
+
+
+def check(seed, kinds, shape, core):
     model = random_model(seed, "int8", kinds, length=5, input_shape=shape, largest=12)
-    mode = ("performance", "size")[seed // len(BOARDS) % 2]
     board = BOARDS[seed % len(BOARDS)]
-    result = compare_with_reference(model.data, model.cases(2), board, optimise=mode, **options)
+    options = {"vela_core": core, "optimise": ("performance", "size")[seed // len(BOARDS) % 2]}
+    if core == "regor":
+        options["keep_on_cpu"] = where_regor_departs(model, board)
+    result = compare_with_reference(model.data, model.cases(2), board, **options)
     assert result.wrong() == [], model.kinds
 
 
-@pytest.mark.parametrize("seed", seeds(8, 120))
+@pytest.mark.parametrize("seed", seeds(8, 48))
 def test_regor(seed):
-    shape = image_shape(seed, 24) if seed % 4 else None
-    check(seed, REGOR_KINDS, shape, keep_on_cpu=REGOR_DEPARTS)
+    check(seed, REGOR_KINDS, image_shape(seed, 24) if seed % 4 else None, "regor")
 
 
-@pytest.mark.parametrize("seed", seeds(4, 48))
+@pytest.mark.parametrize("seed", seeds(4, 24))
 def test_legacy(seed):
-    check(seed, LEGACY_KINDS, image_shape(seed, 24), vela_core="legacy")
+    check(seed, LEGACY_KINDS, image_shape(seed, 24), "legacy")

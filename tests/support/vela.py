@@ -21,10 +21,11 @@ def _vela(arguments, log):
     from ethosu.vela import vela
 
     with open(log, "w") as file:
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
-        sys.stdout = sys.stderr = file
+        # Under pytest, sys.stdout has a descriptor of its own.
+        for descriptor in {1, 2, sys.stdout.fileno(), sys.stderr.fileno()}:
+            os.dup2(file.fileno(), descriptor)
         status = vela.main(arguments)
+        sys.stdout.flush()
     os._exit(status)
 
 
