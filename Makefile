@@ -6,7 +6,7 @@ BUILD_INPUTS := setup.cfg setup.py $(shell find crt native -name '*.[ch]' -o -na
 # Relay-era TVM exists only for Python 3.10.
 PYTHON_310 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.10.*/bin/python) python3.10)
 
-.PHONY: demo test lint bench relay-env clean
+.PHONY: demo test lint bench relay-env check-install clean
 
 demo: .venv/has-tvm
 	$(BIN)/python examples/digits/demo.py
@@ -24,6 +24,9 @@ bench: .venv/has-everything
 	$(BIN)/python -m benchmarks $(if $(TEMPLATE),--template "$$TEMPLATE") $(BENCH_FLAGS)
 
 relay-env: .venv-relay/ready
+
+check-install:
+	.ci/check-install $(PYTHON_310) wheel
 
 clean:
 	rm -rf .venv .venv-relay build dist out server/*.egg-info server/microrig/*.so

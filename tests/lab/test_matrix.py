@@ -142,11 +142,14 @@ def test_it_finishes_on_dask_when_a_worker_is_killed(archive, suite, tmp_path):
         eventually(lambda: all("Registered to" in worker.tail(50) for worker in workers), 120)
 
         model = shutil.copy(archive, tmp_path / "only-here.tar")
-        flags = ["--lab", lab, "--board", "bench", "nowhere", "--wait", "3", "-O", SIX_SIZES]
+        flags = ["--lab", lab, "--board", "bench", "nowhere", "--wait", "5", "-O", SIX_SIZES]
         with subprocess.Popen(
             [*MATRIX, model, *flags, "--scheduler", address], stderr=subprocess.PIPE, text=True
         ) as run:
-            next(line for line in run.stderr if ": passed" in line)
+            seen = ""
+            while ": passed" not in seen:
+                seen += (line := run.stderr.readline())
+                assert line, seen
             os.remove(model)
             busy = eventually(lambda: [worker for worker in workers if descendants(worker.pid)])
             os.kill(busy[0].pid, signal.SIGKILL)

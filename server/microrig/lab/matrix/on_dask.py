@@ -33,7 +33,7 @@ def run_on_dask(
         raise missing_extra("--scheduler", "lab") from None
     try:
         timeout = max(1.0, min(_CONNECT_SEC, conditions.wait_sec))
-        with distributed.Client(address, timeout=timeout, set_as_default=False) as client:
+        with distributed.Client(address, timeout=timeout) as client:
             yield from _gather(client, jobs, conditions)
     except (OSError, ValueError) as error:
         raise LinkError(

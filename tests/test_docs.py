@@ -1,0 +1,71 @@
+"""Runs the docs' `sh` and `python` blocks, and checks their other commands and their links."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from microrig.cli.main import main
+from tests.support import needs
+from tests.support.attached_board import PROGRAMS, needs_board
+from tests.support.offline import loopback_only
+
+PAGES = [needs.REPO / "README.md", *sorted((needs.REPO / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def runnable_blocks(page):
+    return [block for block in BLOCK.findall(page.read_text()) if block[0] in ("sh", "python")]
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=[page.name for page in pages])
+
+
+@each([page for page in PAGES if runnable_blocks(page)])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    needs.modules("tvm", "tflite_micro", "fsspec", "ethosu", "libtpu")
+    for board in PROGRAMS:
+        needs_board(board)
+    (tmp_path / "examples").symlink_to(needs.REPO / "examples")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("MICRORIG_CONFIG_DIR", str(tmp_path / "config"))
+    for number, (language, text) in enumerate(runnable_blocks(page)):
+        if language == "python":
+            script = tmp_path / f"test_example_{number}.py"
+            script.write_text(text)
+            command = [sys.executable, *(["-m", "pytest"] if "def test_" in text else []), script]
+        else:
+            command = ["sh", "-ec", text]
+        with loopback_only():
+            result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, text + result.stdout + result.stderr
+
+
+def check_flags(line):
+    words = shlex.split(re.split(r" [|<>#]", line)[0])[1:]
+    command = main
+    while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+        command = command.get_command(click.Context(command), words.pop(0))
+        assert command is not None, line
+    if not command.ignore_unknown_options and not command.context_settings:
+        command.make_parser(click.Context(command)).parse_args(words)
+
+
+@each(PAGES)
+def test_commands_and_links_exist(page):
+    text = page.read_text()
+    for _, block in BLOCK.findall(text):
+        for line in re.findall(r"^(?:\$ )?(microrig .*)", block.replace("\\\n", ""), re.MULTILINE):
+            check_flags(line)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
