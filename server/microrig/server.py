@@ -12,6 +12,7 @@ from microrig.protocol.errors import (
     TransportClosedError,
     UnsupportedTVMVersionError,
 )
+from microrig.protocol.file_server import ProjectAPIServer
 from microrig.protocol.handler import ProjectAPIHandler, ServerInfo, TransportTimeouts
 from microrig.protocol.options import ProjectOption, default_project_options
 from microrig.protocol.serve import main, protect_streams_of_script
@@ -21,6 +22,7 @@ __all__ = [
     "IoTimeoutError",
     "JSONRPCError",
     "ProjectAPIHandler",
+    "ProjectAPIServer",
     "ProjectOption",
     "ServerError",
     "ServerInfo",

@@ -1,12 +1,15 @@
 """Relay-era TVM's own client, session and executors on our host template."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import microrig
 from microrig.compat import enable_tvm_micro
 from microrig.resources import TEMPLATES_DIR
-from tests.support import needs
+from tests.compat.conftest import OLD_TEMPLATE
+from tests.support import command, needs
 from tests.support.relay import run_with_relay_tvm
 
 HOST = TEMPLATES_DIR / "host"
@@ -48,7 +51,7 @@ FROM_ARCHIVE = """
 """
 
 
-def test_both_graph_executors_and_the_time_evaluator(tmp_path):
+def test_the_graph_executors_and_the_time_evaluator(tmp_path):
     script = """
     from tvm.contrib.graph_executor import GraphModule
 
@@ -58,28 +61,35 @@ def test_both_graph_executors_and_the_time_evaluator(tmp_path):
         on_host = tvm.micro.create_local_graph_executor(graph, library, session.device)
         on_host.set_input(**built.get_params())
         check(on_host)
-        timing = on_host.module.time_evaluator("run", session.device, number=2, repeat=3)()
-        assert len(timing.results) == 3 and min(timing.results) > 0
+
+        debugger = tvm.micro.create_local_debug_executor(graph, library, session.device, "dump")
+        debugger.set_input(**built.get_params())
+        check(debugger)
 
         create = session._rpc.get_function("tvm.graph_executor.create")
         on_device = GraphModule(create(graph, library, 1, 0))
         on_device.load_params(tvm.runtime.save_param_dict(built.get_params()))
         check(on_device)
+        timing = on_device.module.time_evaluator("run", session.device, number=2, repeat=3)()
+        assert len(timing.results) == 3 and min(timing.results) > 0
     """
-    assert run_with_relay_tvm(MODEL + script, tmp_path, template=HOST).count("agrees") == 2
+    assert run_with_relay_tvm(MODEL + script, tmp_path, template=HOST).count("agrees") == 3
 
 
 def test_the_aot_executor_in_two_sessions(tmp_path):
     script = """
+    template = tvm.micro.get_microtvm_template_projects("crt")
     built, project = flashed(relay.backend.Executor("aot"))
     for _ in range(2):
+        # A session ends the project's server.
+        project = tvm.micro.GeneratedProject.from_directory(os.path.abspath("project"), {})
         with tvm.micro.Session(project.transport()) as session:
             executor = tvm.micro.create_local_aot_executor(session)
             check(executor)
             timing = executor.module.time_evaluator("run", session.device, number=2, repeat=3)()
             assert len(timing.results) == 3 and min(timing.results) > 0
     """
-    assert run_with_relay_tvm(MODEL + script, tmp_path, template=HOST).count("agrees") == 2
+    assert run_with_relay_tvm(MODEL + script, tmp_path).count("agrees") == 2
 
 
 def test_an_operator_is_called_and_timed_and_its_arrays_are_freed(tmp_path):
@@ -118,6 +128,74 @@ def test_a_dead_firmware_is_an_error_and_leaves_no_process(tmp_path):
     archive = needs.shared("archives/add_operator.tar")
     output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive)
     assert "SIGKILL" in output
+
+
+def test_resets_and_silence_are_reported_in_microtvms_words(tmp_path):
+    script = """
+    import psutil
+    from tvm.micro.transport import TransportTimeouts
+
+    def attempt(action):
+        try:
+            action()
+        except Exception as error:
+            print(isinstance(error, tvm.micro.SessionTerminatedError), repr(str(error)))
+
+    def new_session(*timeouts):
+        project = tvm.micro.GeneratedProject.from_directory(os.path.abspath("project"), {})
+        return tvm.micro.Session(project.transport(), timeout_override=TransportTimeouts(*timeouts))
+
+    with new_session(0, 0, 0) as session:
+        attempt(session._rpc.get_function("tvm.testing.reset_server"))
+
+    with new_session(0, 0, 5) as session:
+        for child in psutil.Process().children(recursive=True):
+            if child.status() != "zombie" and child.name() == "firmware":
+                child.suspend()
+        attempt(session.get_system_lib)
+
+    session = new_session(0.1, 0.3, 0)
+    session.transport_context_manager.write = lambda data, timeout_sec: None
+    attempt(session.__enter__)
+    """
+    archive = needs.shared("archives/add_operator.tar")
+    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive)
+    reset, silence, handshake = output.splitlines()
+    assert reset.startswith("True") and "remote device terminated connection" in reset
+    assert silence.startswith("False") and "MicroSessionTimeoutError: failed to read" in silence
+    assert "MicroSessionTimeoutError: session start handshake failed" in handshake
+
+
+def test_a_template_written_for_microtvm_gets_our_runtime(tmp_path):
+    script = """
+    template = tvm.micro.TemplateProject.from_directory(template)
+    options = {"build_system": "make"}
+    project = template.generate_project_from_mlf(archive, os.path.abspath("project"), options)
+    project.build()
+    with tvm.micro.Session(project.transport()) as session:
+        library = session.get_system_lib()
+        arrays = [tvm.nd.array(np.int8(v), session.device) for v in ([2, 3], [4], [0, 0])]
+        assert library.time_evaluator("add", session.device, min_repeat_ms=5)(*arrays).mean > 0
+        print(arrays[2].numpy().tolist())
+    """
+    archive = needs.shared("archives/add_operator.tar")
+    assert "[6, 7]" in run_with_relay_tvm(script, tmp_path, template=OLD_TEMPLATE, archive=archive)
+
+
+def test_an_exported_template_serves_a_tvm_in_another_python(tmp_path):
+    script = """
+    import psutil
+    print([child.cmdline()[0] for child in psutil.Process().children()])
+    with tvm.micro.Session(project.transport()) as session:
+        assert session.get_system_lib()["add"]
+    """
+    command.microrig("template", "host", "--export", tmp_path / "exported")
+    values = {
+        "template": tmp_path / "exported",
+        "archive": needs.shared("archives/add_operator.tar"),
+    }
+    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, **values)
+    assert repr(sys.executable) in output and needs.relay_python() not in output
 
 
 def test_an_archive_from_our_compiler(tmp_path):

@@ -10,14 +10,7 @@ from microrig.project.footprint import workspace_needed
 from tests.support.relay import run_with_relay_tvm
 
 EXPORT = """
-    import os
     from tvm.relay.backend import Executor, Runtime
-
-    # An AOT export bundles two sample files, which this build of TVM does not ship.
-    os.mkdir("templates")
-    for sample in ("crt_config.h", "platform.c"):
-        open(f"templates/{sample}.template", "w").close()
-    tvm.micro.model_library_format.get_microtvm_template_projects = lambda platform: "."
 
     z, a = relay.var("z:0", shape=(40, 64)), relay.var("_/a", shape=(64,), dtype="int8")
     total = relay.nn.softmax(z) + relay.cast(a, "float32") * relay.const(np.arange(64.0, dtype="f"))

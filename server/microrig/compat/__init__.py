@@ -1,5 +1,6 @@
-"""Stand-ins for what left TVM with microTVM."""
+"""Stand-ins for what left TVM with microTVM. `microrig.compat.client` has its Project API client."""
 
+from microrig.compat.resources import get_standalone_crt_dir
 from microrig.compat.tvm_micro import enable_tvm_micro
 
-__all__ = ["enable_tvm_micro"]
+__all__ = ["enable_tvm_micro", "get_standalone_crt_dir"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from microrig.errors import MissingDependencyError
@@ -42,19 +42,18 @@ def serve_board(board: Board) -> None:
     serve.main(platform.handler(platform.template_dir, board.options), [])
 
 
-def serve_directory(
-    directory: str | os.PathLike[str], command: Sequence[str] | None = None
-) -> None:
+def serve_directory(directory: str | os.PathLike[str], env: Mapping[str, str]) -> None:
     """Becomes the server of any template or project, on stdio. It does not return."""
     from microrig.transport.connection import server_command
 
     path = Path(directory).absolute()
-    words = list(command or server_command(path))
+    words = server_command(path)
     read_fd, write_fd = serve.take_standard_streams()
     os.set_inheritable(read_fd, True)
     os.set_inheritable(write_fd, True)
     try:
         os.chdir(path)
-        os.execvp(words[0], [*words, "--read-fd", str(read_fd), "--write-fd", str(write_fd)])
+        descriptors = ["--read-fd", str(read_fd), "--write-fd", str(write_fd)]
+        os.execvpe(words[0], [*words, *descriptors], {**os.environ, **env})
     except OSError as error:
         raise MissingDependencyError(f"'{words[0]}' could not be started: {error}.") from error

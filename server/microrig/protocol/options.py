@@ -107,7 +107,12 @@ def options_for_foreign_server(
 ) -> dict[str, Any]:
     """Every option, as TVM sends them. Such a server checks nothing, so this does."""
     options = {option.name: option for option in declared}
-    prepared = {name: option.default for name, option in options.items()}
+    # An option that names no method is from TVM 0.8, which sent only what the user gave.
+    prepared = {
+        name: option.default
+        for name, option in options.items()
+        if option.required or option.optional or option.default is not None
+    }
     for name, value in given.items():
         if name not in options:
             raise _unknown_option(name, options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -70,13 +71,14 @@ class Client:
         directory: Word,
         command: Sequence[Word] | None = None,
         *,
+        env: Mapping[str, str] | None = None,
         debug: bool = False,
         timeout_sec: float | None = 120.0,
     ) -> Client:
         """Starts the server of a template or project, with `command` in place of TVM's way."""
         path = Path(directory).absolute()
         words = [*(command or server_command(path)), *(["--debug"] if debug else [])]
-        connection = ServerConnection(path, words)
+        connection = ServerConnection(path, words, env or {})
         try:
             return cls(connection, timeout_sec)
         except BaseException:
@@ -207,4 +209,8 @@ def _clean_error(method: str, error: JSONRPCError) -> MicrorigError | None:
         return UsageError(f"The server refused {method}: {error.message}")
     last_line = str(error.field("traceback") or "").strip().rpartition("\n")[2]
     cause = detail or (last_line if error.message.startswith("calling method") else error.message)
+    if str(cause).rstrip(": ").isidentifier():
+        # A bare assert, for one, says nothing without its line.
+        frames = re.findall(r'^  File ".*\n    .*', str(error.field("traceback")), re.MULTILINE)
+        cause = "\n".join([str(cause), *frames[-1:]])
     return _ERROR_BY_METHOD.get(method, MicrorigError)(f"The server's {method} failed: {cause}")

@@ -8,7 +8,7 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ def server_command(directory: Path) -> list[str]:
 class ServerConnection:
     """What the server prints goes to our stderr."""
 
-    def __init__(self, directory: Path, command: Sequence[Word]) -> None:
+    def __init__(self, directory: Path, command: Sequence[Word], env: Mapping[str, str]) -> None:
         self._name = f"The Project API server of {directory}"
         self._splitter = messages.LineSplitter()
         self._lines: deque[bytes | None] = deque()
@@ -55,7 +55,7 @@ class ServerConnection:
             self.child = Child(
                 [*command, "--read-fd", str(its_input), "--write-fd", str(its_output)],
                 cwd=directory,
-                env={CHANNEL_VARIABLE: str(its_channel.fileno())},
+                env={**env, CHANNEL_VARIABLE: str(its_channel.fileno())},
                 pass_fds=(its_input, its_output, its_channel.fileno()),
                 on_output=_show,
             )

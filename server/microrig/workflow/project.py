@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 from microrig.errors import UsageError
 from microrig.platforms.registry import DEFAULT_BOARD, find_board
 from microrig.project.archive import ArchiveInfo, read_archive
-from microrig.project.marker import ARCHIVE_FILE
+from microrig.project.marker import ARCHIVE_FILE, MARKER_FILE
 from microrig.protocol.handler import SERVER_SCRIPT
+from microrig.resources import CRT_DIR
 from microrig.transport.client import Client
 from microrig.transport.link import Link
-from microrig.workflow.servers import runtime_dir_for, start_server
+from microrig.workflow import foreign
+from microrig.workflow.servers import start_server
 
 if TYPE_CHECKING:
     from microrig.device import Device
@@ -45,7 +47,10 @@ class Project:
         self.close()
 
     def build(self, options: Options | None = None) -> None:
-        self._server().build(self._with(options))
+        if self._server().ours:
+            self._server().build(self._with(options))
+        else:
+            foreign.build(self._server(), self.directory, self._with(options))
 
     def flash(self, options: Options | None = None) -> None:
         self._server().flash(self._with(options))
@@ -82,7 +87,8 @@ class Project:
         return self._client
 
     def _with(self, options: Options | None) -> dict[str, Any]:
-        return {**self._options, **(options or {})}
+        saved = foreign.saved_options(self._server(), self.directory)
+        return {**saved, **self._options, **(options or {})}
 
 
 def create_project(
@@ -108,9 +114,11 @@ def create_project(
         if earlier is not None and archive_path.is_relative_to(project_dir):
             archive_path = earlier / archive_path.relative_to(project_dir)
         chosen = {**(options or {}), **selecting}
-        server.generate_project(archive_path, runtime_dir_for(server), project_dir, chosen)
-        # Our projects save their options. Others' expect them again at every step.
-        return Project(project_dir, {} if server.ours else chosen, timeout)
+        if server.ours:
+            server.generate_project(archive_path, CRT_DIR, project_dir, chosen)
+        else:
+            foreign.generate(server, archive_path, project_dir, chosen)
+    return Project(project_dir, {}, timeout)
 
 
 def open_project(
@@ -135,11 +143,14 @@ def archive_of(project: Project) -> ArchiveInfo:
 def options_of(project: Project) -> dict[str, Any]:
     """Every option that the project has, with the value in force."""
     defaults = {option.name: option.default for option in project._server().options}
-    return {**defaults, **project._options}
+    return {**defaults, **project._with(None)}
 
 
 def is_project(directory: Path) -> bool:
-    return (directory / SERVER_SCRIPT).is_file() and (directory / ARCHIVE_FILE).is_file()
+    # Arduino's template keeps the archive in src/model.
+    signs = (ARCHIVE_FILE, MARKER_FILE, f"src/model/{ARCHIVE_FILE}")
+    has_sign = any((directory / sign).is_file() for sign in signs)
+    return has_sign and (directory / SERVER_SCRIPT).is_file()
 
 
 def find_template(board: PathLike | None, template: PathLike | None) -> tuple[Path, Options]:

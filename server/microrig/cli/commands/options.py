@@ -32,7 +32,7 @@ def command(board: str | None, template: Path | None, as_json: bool) -> None:
         return
     formatter = click.HelpFormatter()
     formatter.write_dl(
-        [(f"{option.name}={option.type.upper()}", _help(option)) for option in options]
+        [(f"{option.name}={(option.type or 'str').upper()}", _help(option)) for option in options]
     )
     click.echo(formatter.getvalue(), nl=False)
 

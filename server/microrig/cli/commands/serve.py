@@ -8,6 +8,7 @@ from microrig.cli import parameters
 from microrig.errors import UsageError
 from microrig.platforms.registry import DEFAULT_BOARD, find_board
 from microrig.platforms.templates import serve_board, serve_directory
+from microrig.workflow.servers import server_environment
 
 
 @click.command("serve", epilog="Example: microrig serve --board host < requests.jsonl")
@@ -19,6 +20,6 @@ def command(project: Path | None, board: str | None) -> None:
     if project is None:
         serve_board(find_board(board or DEFAULT_BOARD))
     elif board is None:
-        serve_directory(project)
+        serve_directory(project, server_environment(project))
     else:
         raise UsageError("Give a project or --board, not both. A project has its board.")
