@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from microrig.compiler.reference import run_reference
 from microrig.compiler.tflite import import_tflite
 from microrig.errors import CompileError, UsageError
 from tests.support.compiled import HostModel, assert_matches_reference, compile_archive
@@ -122,21 +123,23 @@ def test_the_relus_that_tflite_micro_lacks(name, low, tmp_path):
     ],
 )
 def test_space_to_batch_and_back(shape, block, margins, batched, tmp_path):
-    def build(zero_point):
+    def build(*kind):
         builder = ModelBuilder()
-        source = builder.input(shape, "int8", 0.5, zero_point, name="x")
+        source = builder.input(shape, *kind, name="x")
         operands = [builder.integers(block), builder.integers(margins)]
-        middle = builder.tensor(batched, "int8", 0.5, zero_point, name="middle")
-        output = builder.tensor(shape, "int8", 0.5, zero_point)
+        middle, output = builder.tensor(batched, *kind), builder.tensor(shape, *kind)
         builder.operator("SPACE_TO_BATCH_ND", [source, *operands], middle, "SpaceToBatchNDOptions")
         builder.operator("BATCH_TO_SPACE_ND", [middle, *operands], output, "BatchToSpaceNDOptions")
-        return builder, [middle, output]
+        return builder.finish([middle, output])
 
-    check(*build(0), tmp_path)
-    # tflite-micro pads with a stored 0, which is not the real number 0.
-    builder, outputs = build(9)
-    host = HostModel(compile_archive(builder.finish(outputs), tmp_path))
-    assert set(host.run({"x": 1})["middle"].ravel()) == {1, 9}
+    # tflite-micro pads with a value that it never sets. That is a whole number, and no input is.
+    values = np.arange(np.prod(shape)).reshape(shape)
+    real = (values + 0.5).astype(np.float32)
+    (expected,) = run_reference(build("float32"), [{"x": real}], isolated=False)
+    host = HostModel(compile_archive(build("int8", 1.0, -9), tmp_path))
+    for name, stored in host.run({"x": values}).items():
+        moved = expected.outputs[name]
+        np.testing.assert_array_equal(stored, np.where(moved % 1, moved - 0.5, -9))
 
 
 def test_resizing_with_half_pixel_centres(tmp_path):

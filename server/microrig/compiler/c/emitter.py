@@ -12,6 +12,7 @@ from microrig.compiler.c.literals import C_TYPES, comment_text, constant_array
 from microrig.compiler.c.planner import ARENA_ALIGNMENT, Plan, computed_inputs
 from microrig.compiler.graph import Graph, Operator, Tensor
 from microrig.compiler.kernel import Kernel
+from microrig.project.glue import include_header
 
 _BANNER = "/* The model '{name}', compiled by microrig. Do not edit. */\n"
 _HEADER = """\
@@ -45,7 +46,7 @@ int32_t {name}_run_layer(int32_t index);
 #endif
 """
 _PREAMBLE = """\
-#include "{name}.h"
+{include}
 
 #include <stddef.h>
 
@@ -125,7 +126,12 @@ def emit_source(name: str, graph: Graph, kernels: Sequence[Kernel | None], plan:
     helpers = {key: text for kernel in present for key, text in kernel.helpers.items()}
     parts = [
         _BANNER.format(name=name),
-        _PREAMBLE.format(name=name, upper=name.upper(), alignment=alignment),
+        _PREAMBLE.format(
+            include=include_header(f"{name}.h").strip(),
+            name=name,
+            upper=name.upper(),
+            alignment=alignment,
+        ),
         *helpers.values(),
     ]
     emitted: dict[object, str] = {}
