@@ -30,7 +30,8 @@ SCRIPT = """
 
     def show(tuner, inputs, results):
         for trial, result in zip(inputs, results):
-            print("trial", json.dumps([trial.config.index, result.error_no, result.costs], default=str))
+            facts = [trial.config.index, result.error_no, result.costs]
+            print("trial", json.dumps(facts, default=str))
 
     try:
         autotvm.tuner.GridSearchTuner(task).tune(

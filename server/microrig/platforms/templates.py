@@ -42,7 +42,9 @@ def serve_board(board: Board) -> None:
     serve.main(platform.handler(platform.template_dir, board.options), [])
 
 
-def serve_directory(directory: str | os.PathLike[str], env: Mapping[str, str]) -> None:
+def serve_directory(
+    directory: str | os.PathLike[str], env: Mapping[str, str] | None = None
+) -> None:
     """Becomes the server of any template or project, on stdio. It does not return."""
     from microrig.transport.connection import server_command
 
@@ -54,6 +56,6 @@ def serve_directory(directory: str | os.PathLike[str], env: Mapping[str, str]) -
     try:
         os.chdir(path)
         descriptors = ["--read-fd", str(read_fd), "--write-fd", str(write_fd)]
-        os.execvpe(words[0], [*words, *descriptors], {**os.environ, **env})
+        os.execvpe(words[0], [*words, *descriptors], {**os.environ, **(env or {})})
     except OSError as error:
         raise MissingDependencyError(f"'{words[0]}' could not be started: {error}.") from error
