@@ -137,6 +137,7 @@ def movements(m):
         m.DepthToSpace(x, blocksize=2, mode="CRD"),
         m.SpaceToDepth(x, blocksize=2),
         m.Trilu(x),
+        m.ScatterND(x, [[0, 2], [0, -1]], m.input("updates", (2, 4, 6))),
         m.Add(x, m.Cast(m.ConstantOfShape(m.Shape(x)), to=1)),
     ]
 

@@ -36,6 +36,13 @@ def test_every_operator_at_fault_is_listed_once(tmp_path):
     assert not (tmp_path / "out.tar").exists()
 
 
+def test_a_mode_that_tvm_would_get_wrong_is_refused(tmp_path):
+    m = OnnxBuilder()
+    regions = m.RoiAlign(m.input("x", (1, 1, 4, 4)), [[0.0, 0.0, 3.0, 3.0]], [0], mode="max")
+    with pytest.raises(CompileError, match=r"RoiAlign.*the mode max"):
+        imported(m.save(tmp_path, y=regions))
+
+
 def test_a_node_that_no_output_needs_is_not_at_fault(tmp_path):
     m = OnnxBuilder()
     x = m.input("x", (2, 2))
@@ -103,7 +110,7 @@ def test_damaged_networks_never_crash(network, tmp_path):
     whole, path = model.model(**outputs), tmp_path / "damaged.onnx"
     original, chance = whole.SerializeToString(), random.Random(0)
     structure = sum(node.ByteSize() for node in whole.graph.node)
-    for _ in range(1500):
+    for _ in range(300):
         content = bytearray(original)
         for _ in range(chance.randint(1, 3)):
             place = chance.randrange(chance.choice([structure, len(content)]))

@@ -27,6 +27,8 @@ _IMPORTED = frozenset(onnx_frontend._get_convert_map())
 _DOMAINS = ("", "com.microsoft")
 _RANDOM = ("Random", "Multinomial", "Bernoulli")
 _WINDOWED = ("Conv", "MaxPool", "AveragePool", "LpPool")
+#: Values of `mode` that TVM imports as something else.
+_MISREAD_MODES = {"RoiAlign": "max", "SpaceToDepth": "CRD"}
 NOT_IMPORTED = "TVM's ONNX importer does not have it"
 
 
@@ -64,6 +66,8 @@ def _convert(node: Node, shape: Shape | None) -> list[Value | None]:
         raise UnsupportedError(NOT_IMPORTED)
     if standard and kind in DIRECT and (value := DIRECT[kind](node, shape)):
         return [value]
+    if kind in _MISREAD_MODES and node.attribute("mode") == _MISREAD_MODES[kind]:
+        raise UnsupportedError(f"the mode {_MISREAD_MODES[kind]} is not supported")
     if kind in _WINDOWED:
         _spell_out_padding(node)
     return _through_relax(node)

@@ -15,7 +15,7 @@ import numpy as np
 from microrig.compiler.onnx.node import Node
 from microrig.compiler.onnx.resize import resize
 from microrig.compiler.relax.builder import Shape, Value
-from microrig.compiler.relax.movement import pad, reshape, select, take
+from microrig.compiler.relax.movement import concatenate, pad, reshape, select, take
 from microrig.compiler.relax.pointwise import activate, apply, cast, clamp
 from microrig.compiler.relax.statistics import reduce
 from microrig.compiler.support import UnsupportedError
@@ -67,6 +67,19 @@ def _gather(node: Node, _: Shape | None) -> Value | None:
         return None
     positions = node.builder.data(node.value(1), "indices")
     return take(node.builder, node.value(0), positions, node.attribute("axis", 0))
+
+
+def _scatter(node: Node, _: Shape | None) -> Value:
+    """Exporters write an assignment to a slice so. Each element is looked up, old or new."""
+    builder, value, updates = node.builder, node.value(0), node.value(2)
+    if node.attribute("reduction", "none") != "none":
+        raise UnsupportedError("a reduction is not supported")
+    indices = builder.data(node.value(1), "indices")
+    old, new = math.prod(value.shape), math.prod(updates.shape)
+    positions = np.arange(old).reshape(value.shape)
+    positions[tuple(np.moveaxis(indices, -1, 0))] = old + np.arange(new).reshape(updates.shape)
+    both = [reshape(builder, value, (old,)), reshape(builder, updates, (new,))]
+    return take(builder, concatenate(builder, both, 0), positions, 0)
 
 
 def _pad(node: Node, _: Shape | None) -> Value:
@@ -150,6 +163,7 @@ DIRECT: dict[str, Direct] = {
     "Max": functools.partial(_pairwise, "maximum"),
     "Min": functools.partial(_pairwise, "minimum"),
     "Gather": _gather,
+    "ScatterND": _scatter,
     "Pad": _pad,
     "Slice": _slice,
     "Resize": resize,
