@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.npu.single_operators import FORMS, form_model, tile_model
+from tests.npu.single_operators import FORMS, form_model
+from tests.npu.streams import strided_dma
 from tests.support import vela
 from tests.support.random_models import ALL_KINDS, random_model
 
@@ -23,10 +24,12 @@ def models(kinds):
         else:
             model = random_model(seed, dtype, [kind], length=1, input_shape=(1, 4, 4, 4), largest=4)
         yield model.data, *next(settings)
-    yield tile_model((2, 3, 4, 5), (2, 2, 3, 2)), "ethos-u65-256", "regor"
 
 
 def command_streams(kinds):
+    for side in ("SRC", "DST"):
+        payload = strided_dma(side, 3, length=5, rows=3, planes=4, row_step=9, plane_step=40)
+        yield len(payload).to_bytes(2, "little") + payload + bytes(200)
     for data, accelerator, core in models(kinds):
         with tempfile.TemporaryDirectory() as folder:
             try:

@@ -57,7 +57,7 @@ def arg_max(graph, x):
 
 
 def tile_model(shape, repeats):
-    """The U65 does this with strided DMA. tflite-micro does not have the operator."""
+    """tflite-micro does not have this operator."""
     builder = ModelBuilder()
     x = builder.input(shape, "int8", 0.1)
     y = builder.tensor(np.multiply(shape, repeats), "int8", 0.1)

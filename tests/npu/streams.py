@@ -27,6 +27,21 @@ def payload(words, accelerator=U55):
     return api.npu_create_driver_payload(list(words), accelerator)
 
 
+def strided_dma(strided_side, dimensions, length, rows, planes, row_step, plane_step):
+    """From region 0 to region 1. Vela's API has no such transfer, so it is put together here."""
+    words = []
+    for region, side in enumerate(["SRC", "DST"]):
+        mode = (dimensions - 1) * (side == strided_side)
+        words += word(f"NPU_SET_DMA0_{side}_REGION", region | mode << 9)
+        words += word(f"NPU_SET_DMA0_{side}", data=0)
+    words += word("NPU_SET_DMA0_LEN", data=length)
+    words += word("NPU_SET_DMA0_SIZE0", rows) + word("NPU_SET_DMA0_SIZE1", planes)
+    words += word("NPU_SET_DMA0_SKIP0", data=row_step - length)
+    words += word("NPU_SET_DMA0_SKIP1", data=plane_step - rows * length)
+    words += word("NPU_OP_DMA_START") + word("NPU_OP_STOP")
+    return payload(words, U65)
+
+
 def rescale(value, multiplier, shift, mode):
     """Exact fractions, rounded as Vela documents each mode."""
     half = Fraction(1, 2)

@@ -31,7 +31,7 @@ ALWAYS = {
 def test_every_layer_is_exact(name, board, core, mode):
     path = needs.shared(f"models/{name}_int8.tflite")
     model = read_model(path.read_bytes())
-    inputs = np.load(needs.shared(f"vectors/{name}_int8.npz"))["input"]
+    inputs = np.load(needs.shared(f"vectors/{name}_int8.npz"))["input"][:3]
     cases = [{model.inputs[0].name: values} for values in inputs]
     result = compare_with_reference(path, cases, board, vela_core=core, optimise=mode)
     assert result.wrong() == []

@@ -10,7 +10,14 @@ from ethosu.vela.scaling import quantise_scale
 from numpy.testing import assert_array_equal
 
 from microrig.ethosu import Simulator
-from tests.npu.streams import ACCELERATORS, U65, Bench, payload, rescale, saturated, upscaled, word
+from tests.npu.streams import (
+    ACCELERATORS,
+    Bench,
+    rescale,
+    saturated,
+    strided_dma,
+    upscaled,
+)
 
 TYPES = ("int8", "uint8", "int16")
 ROUNDINGS = ("TFL", "NATURAL", "TRUNCATE")
@@ -222,17 +229,8 @@ def test_16_bit_table_is_interpolated():
 def test_strided_dma(strided_side, dimensions, planes):
     length, rows, row_step, plane_step = 5, 3, 9, 40
     source, target = np.random.default_rng(0).bytes(200), bytearray(200)
-    words = []
-    for region, side in enumerate(["SRC", "DST"]):
-        mode = (dimensions - 1) * (side == strided_side)
-        words += word(f"NPU_SET_DMA0_{side}_REGION", region | mode << 9)
-        words += word(f"NPU_SET_DMA0_{side}", data=0)
-    words += word("NPU_SET_DMA0_LEN", data=length)
-    words += word("NPU_SET_DMA0_SIZE0", rows) + word("NPU_SET_DMA0_SIZE1", planes)
-    words += word("NPU_SET_DMA0_SKIP0", data=row_step - length)
-    words += word("NPU_SET_DMA0_SKIP1", data=plane_step - rows * length)
-    words += word("NPU_OP_DMA_START") + word("NPU_OP_STOP")
-    Simulator(payload(words, U65), {0: source, 1: target}).run()
+    stream = strided_dma(strided_side, dimensions, length, rows, planes, row_step, plane_step)
+    Simulator(stream, {0: source, 1: target}).run()
 
     expected = bytearray(200)
     for packed, (plane, row, byte) in enumerate(np.ndindex(planes, rows, length)):

@@ -81,9 +81,8 @@ def test_the_built_in_functions_on_every_int16(name):
 
 
 @pytest.mark.parametrize("repeats", [(1, 3, 1, 1), (1, 1, 2, 1), (1, 1, 1, 4), (2, 2, 3, 2)])
-def test_tile_by_strided_dma(repeats):
+def test_tile_against_numpy(repeats):
     values = np.random.default_rng(0).integers(-128, 128, (2, 3, 4, 5), np.int8)
     simulator = vela.simulate(tile_model(values.shape, repeats), "ethos-u65-256")
     expected = np.tile(values, repeats)
     np.testing.assert_array_equal(vela.infer(simulator, [values], [expected])[0], expected)
-    assert "NPU_SET_DMA0_SKIP0" in [command.name for command in simulator.disassemble()]

@@ -12,7 +12,7 @@ from microrig.compiler.tflite.reader import ModelFile
 
 def describe(compiled: Compiled, file: ModelFile, original: ModelFile | None) -> dict[str, Any]:
     on_cpu = [node for node in file.nodes if not is_for_npu(node)]
-    notes = []
+    notes: list[str] = []
     details: dict[str, Any] = {
         "cpu_operators": [
             {"operator": node.name, "name": name, "reason": compiled.reasons.get(name)}

@@ -23,7 +23,7 @@ _TABLE = re.compile(r"<table name=.(\w+).>\s*<!\[CDATA\[\s*(.*?)\]\]>\s*</table>
 # How each core says why an operator stays on the CPU.
 _REASONS = (
     re.compile(r"operator: \w+, ofm: '(.*)'\nReason: (.*)"),
-    re.compile(r" '(.*)' is not supported on the NPU.*\n - (.*)"),
+    re.compile(r" '(.*)'.* Placing on CPU instead\n - (.*)"),
 )
 _LOG_LINES_SHOWN = 12
 
