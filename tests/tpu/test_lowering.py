@@ -6,8 +6,11 @@ import sys
 import numpy as np
 import pytest
 
+from microrig.compiler import quantization
 from microrig.compiler.graph import Graph, Operator, Quantization, Tensor
 from microrig.compiler.reference import compare, run_reference
+from microrig.compiler.stablehlo.builder import Function
+from microrig.compiler.stablehlo.fixed_point import rescale
 from microrig.compiler.stablehlo.module import lower_graph
 from microrig.compiler.tflite import import_tflite
 from microrig.errors import CompileError
@@ -75,6 +78,20 @@ def test_quantizing_is_exact_beside_every_tie(jax_child, dtype, scale):
     np.testing.assert_array_equal(actual, expected)
 
 
+def test_rescaling_in_32_bits_equals_the_64_bit_definition(jax_child):
+    rng = np.random.default_rng(0)
+    edges = [0, 1, -1, 65535, -65536, 2**31 - 1, -(2**31)]
+    x = np.int32([*edges, *range(-40, 40), *rng.integers(-(2**31), 2**31, 200)])[:, None, None]
+    multipliers = np.int32([0, 2**30, 2**30 + 65535, 2**31 - 1, *rng.integers(0, 2**31, 9)])[
+        :, None
+    ]
+    shifts = np.arange(-31, 8)
+    main = Function("main")
+    text = main.text([rescale(main.parameter(x.shape, "int32"), multipliers, shifts)], "public")
+    ((actual,),) = jax_child("execute", text, [[x]])
+    np.testing.assert_array_equal(actual, quantization.rescale(x, multipliers, shifts))
+
+
 def test_float_constants_keep_every_bit(jax_child):
     bits = np.random.default_rng(0).integers(0, 2**32, 1000, dtype="uint32")
     constant = Tensor("c", bits.shape, "float32", data=bits.view("float32"))
@@ -98,7 +115,6 @@ def test_all_unsupported_operators_are_refused_at_once():
     "dtype, board, count",
     [
         ("int8", "tpu-v5e", 1),
-        ("float32", "tpu-v4", 1),
         *(
             pytest.param(dtype, board, 3, marks=pytest.mark.slow)
             for dtype in ("int8", "float32")

@@ -52,12 +52,12 @@ def test_a_real_model_builds_and_gives_the_expected_outputs(name, boards, tmp_pa
 
 def test_check_and_profile():
     needs.modules("tflite_micro")
-    model = needs.shared("models/kws_int8.tflite")
+    model = needs.shared("models/ad_int8.tflite")
     options = ["--board", "tpu-v5e", "-O", "execute=cpu", "--check", "--profile", "--json"]
     result = json.loads(command.microrig("run", model, *options).stdout)
     assert result["executed_on"] == "cpu"
     assert result["check"]["passed"]
-    assert len(result["layers"]) == 13
+    assert len(result["layers"]) == 10
     assert all(layer["seconds"] > 0 for layer in result["layers"])
     assert any("compiled alone" in note for note in result["notes"])
 

@@ -1,4 +1,4 @@
-"""compiler/quantization/fixed_point.py in StableHLO. Values are int64."""
+"""compiler/quantization/fixed_point.py in StableHLO. Only `rescale` is not on int64."""
 
 from __future__ import annotations
 
@@ -24,10 +24,27 @@ def rounding_shift(values: Value, bits: Value | ArrayLike) -> Value:
 
 
 def rescale(values: Value, multiplier: ArrayLike, shift: ArrayLike) -> Value:
-    values, left = values.astype("int64"), np.maximum(shift, 0)
-    if left.any():
-        values = (values << left).astype("int32").astype("int64")
-    return rounding_shift(high_multiply(values, multiplier), np.maximum(np.negative(shift), 0))
+    """On int32 alone. A TPU emulates int64, which is slow to compile and to run in every layer."""
+    left, right = np.maximum(shift, 0), np.maximum(np.negative(shift), 0).astype(np.int64)
+    scaled = _high_multiply_by_halves(values << left if left.any() else values, multiplier)
+    if not right.any():
+        return scaled
+    mask = (1 << right) - 1
+    # A tie carries only above zero, so both signs round away from it.
+    carries = (scaled & mask) + (scaled >> 31) > mask >> 1
+    return (scaled >> right) + carries.astype("int32")
+
+
+def _high_multiply_by_halves(values: Value, multiplier: ArrayLike) -> Value:
+    """`high_multiply` from products of 16-bit halves. The multiplier is not negative."""
+    upper, lower = np.divmod(multiplier, 2**16)
+    high, low = values >> 16, values & 0xFFFF
+    signed = high * lower
+    # These two may pass 2**31, so they are shifted as unsigned numbers.
+    least = (low * lower).binary("shift_right_logical", 16)
+    middle = (low * upper + least + (signed & 0x7FFF) + 2**14).binary("shift_right_logical", 15)
+    result: Value = high * (2 * upper) + (signed >> 15) + middle
+    return result
 
 
 def two_over_one_plus(values: Value) -> Value:
