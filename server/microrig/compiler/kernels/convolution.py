@@ -53,6 +53,9 @@ class _Staging:
         pixels = self.columns.pixels_within(budget // self.column_bytes)
         if pixels < window.horizontal.out_size:
             pixels = max(1, pixels // multiple) * multiple
+        # A whole tile may exceed the budget, but by no more than one window over the saving.
+        most_columns = smaller_image // self.column_bytes + window.horizontal.window
+        pixels = min(pixels, self.columns.pixels_within(most_columns))
         return self.columns.strips(pixels)
 
     def job(self, weights: NDArray[np.int8], order: tuple[int, ...] = ()) -> Job:
