@@ -88,7 +88,7 @@ def test_calls_logs_and_timing_leave_no_memory_behind(adder):
 def test_a_full_pool_is_an_error_and_the_session_goes_on(adder):
     with adder.connect() as device:
         with pytest.raises(DeviceError, match="TVMPlatformMemoryAllocate cannot give"):
-            device.call("add", np.zeros(2 << 20, np.int8))
+            device.call("port.report", np.zeros(2 << 20, np.int8))
         assert device.call("port.report", "measurements") == 0
 
 

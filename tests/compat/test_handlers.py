@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from microrig.errors import LinkError
 from microrig.workflow.servers import start_server
 from tests.compat.conftest import write_template
 from tests.support import needs
@@ -129,7 +130,8 @@ def test_options_in_the_style_of_tvm_0_8(tmp_path, bare_python):
 
 def test_a_missing_import_is_named(tmp_path, bare_python):
     template = write_template(tmp_path, "import server, usb", bare_python)
-    assert "No module named 'usb'" in microrig("options", "--template", template, status=1).stderr
+    with pytest.raises(LinkError, match="No module named 'usb'"):
+        start_server(template)
 
 
 def test_serve_puts_an_old_template_on_stdio(old_template):

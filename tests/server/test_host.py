@@ -129,7 +129,6 @@ def test_a_sanitizers_report_is_part_of_the_error(built):
 def test_the_firmware_can_be_told_to_reset(built):
     with connect(built(made.operator())) as device, pytest.raises(MicrorigError, match="reset"):
         device.call("tvm.testing.reset_server")
-        device.call("probe")
 
 
 def test_closing_ends_firmware_that_is_stuck(built):

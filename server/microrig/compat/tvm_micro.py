@@ -51,7 +51,7 @@ def _supply_runtime() -> None:
 
 def _supply_host_template() -> None:
     build = import_module("tvm.micro.build")
-    find_own = getattr(build, "get_microtvm_template_projects", None)
+    find_own: Any = getattr(build, "get_microtvm_template_projects", None)
     try:
         if find_own is None or Path(find_own("crt")).is_dir():
             return

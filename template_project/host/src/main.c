@@ -20,7 +20,7 @@ static uint8_t received[256 * 1024];
 static uint8_t unsent[64 * 1024];
 static size_t unsent_bytes;
 static uint64_t packet[64 * 1024 / sizeof(uint64_t)];
-static bool reset_requested;
+static microrig_port port;
 
 static void send_all(const uint8_t *data, size_t size) {
   while (size > 0) {
@@ -74,10 +74,10 @@ static void *map_shared(void *context, const char *path, size_t size) {
 }
 
 /* TVM's tests call this to see what a reset in the middle of a session looks like. */
-static int request_reset(TVMValue *args, int *codes, int count, TVMValue *result, int *result_code,
-                         void *resource) {
+static int reset(TVMValue *args, int *codes, int count, TVMValue *result, int *result_code,
+                 void *resource) {
   (void)args, (void)codes, (void)count, (void)result, (void)result_code, (void)resource;
-  reset_requested = true;
+  microrig_start(&port); /* This ends the session, so the call is never answered. */
   return 0;
 }
 
@@ -106,10 +106,10 @@ int main(void) {
   static const microrig_function functions[] = {
       MICRORIG_AOT_EXECUTOR,
       MICRORIG_GRAPH_EXECUTOR,
-      {"tvm.testing.reset_server", request_reset},
+      {"tvm.testing.reset_server", reset},
       {NULL, NULL},
   };
-  static microrig_port port = {
+  port = (microrig_port){
       .write = write_link,
       .flush = flush_link,
       .clock_ns = clock_ns,
@@ -127,9 +127,5 @@ int main(void) {
     ssize_t size = read(link_in, received, sizeof received);
     if (size < 0 && errno == EINTR) continue;
     if (size <= 0 || !microrig_receive(received, (size_t)size)) return EXIT_SUCCESS;
-    if (reset_requested) {
-      reset_requested = false;
-      microrig_start(&port);
-    }
   }
 }
