@@ -41,12 +41,15 @@ static int run_timer(MR_PACKED_PARAMETERS) {
 
   for (uint32_t round = 0; round < self->repeat; round++) {
     uint64_t start = now(), elapsed, divisor = 0;
+    uint32_t batch = self->number;
     do {
-      for (uint32_t i = 0; i < self->number; i++) {
+      for (uint32_t i = 0; i < batch; i++) {
         if (mr_invoke(&target, args, codes, count, result, result_code)) return -1;
       }
       elapsed = now() - start;
-      divisor += self->number * NS_PER_SECOND;
+      divisor += batch * NS_PER_SECOND;
+      /* Some clocks lose up to a tick at each reading, so short batches grow. */
+      if (elapsed < NS_PER_MS && batch >> 30 == 0) batch *= 2;
     } while (elapsed < self->minimum_ms * NS_PER_MS && divisor >> 62 == 0);
     self->seconds[round] = quotient_as_double(elapsed & INT64_MAX, divisor);
 
