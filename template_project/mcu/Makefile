@@ -10,9 +10,9 @@ FIRMWARE_CFLAGS = $(FIRMWARE_INCLUDES) $(FIRMWARE_DEFINES)
 LIBRARY_SOURCES = src/main.c src/fault.c src/text.c arch/$(ARCHITECTURE)/cpu.c
 FIRMWARE_SOURCES = src/model.c $(wildcard board/*.c board/*.S)
 
-LDFLAGS = -nostartfiles -Wl,--defsym=STACK_BYTES=$(LD_STACK_BYTES) -Lsrc -Tsrc/firmware.ld
+LDFLAGS = -nostartfiles -Wl,--defsym=STACK_BYTES=$(LD_STACK_BYTES) -Tsrc/firmware.ld
 LDLIBS = -lm
-LINK_INPUTS = src/firmware.ld src/memory.ld
+LINK_INPUTS = src/firmware.ld memory.ld
 
 include firmware.mk
 

@@ -110,6 +110,13 @@ def test_a_missing_key_is_reported_at_its_table(path):
         read_board_file(path)
 
 
+def test_a_port_in_cpp_is_refused_rather_than_left_uncompiled(path):
+    path.with_name("port.cpp").touch()
+    path.write_text(TEXT.replace('"port.c"', '"port.cpp"'))
+    with pytest.raises(UsageError, match=r"port\.cpp, but a port is C"):
+        read_board_file(path)
+
+
 def test_a_projects_copy_needs_no_sources(tmp_path):
     copy = shutil.copy(EXAMPLE, tmp_path / EXAMPLE.name)
     board, original = read_board_file(copy, with_sources=False), read_board_file(EXAMPLE)

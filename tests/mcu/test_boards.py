@@ -3,13 +3,12 @@
 import json
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 
 import microrig
-from microrig.errors import ArchiveError, BuildError, DeviceError, FlashError, LinkError, UsageError
+from microrig.errors import ArchiveError, DeviceError, LinkError, UsageError
 from tests.support import command, needs
 from tests.support.attached_board import needs_board
 from tests.support.relay import run_with_relay_tvm
@@ -22,16 +21,6 @@ EXAMPLE = needs.REPO / "examples/stm32f405/stm32f405.toml"
 def project(request, built):
     with microrig.open_project(built(request.param)) as project:
         yield project
-
-
-def example_with(folder, *changes):
-    needs_board("mps2-an386")
-    shutil.copytree(EXAMPLE.parent, folder)
-    path = folder / EXAMPLE.name
-    for old, new in changes:
-        assert old in path.read_text()
-        path.write_text(path.read_text().replace(old, new))
-    return path
 
 
 def instructions_of(device, rounds):
@@ -78,17 +67,6 @@ def check_round_trip(device, tensor):
 def test_a_tensor_larger_than_the_uarts_buffer_and_a_packet_arrives_whole(project):
     with project.connect() as device:
         check_round_trip(device, np.random.default_rng(0).integers(0, 256, 3000, np.uint8))
-
-
-def test_an_interrupt_driven_port_with_a_small_buffer_loses_nothing(exercises, tmp_path):
-    changes = ("[memory]", "interrupts = 82\n[memory]"), ("[serial]", "[serial]\nbuffer_bytes = 64")
-    board = example_with(tmp_path / "board", *changes)
-    shutil.copy(needs.REPO / "tests/mcu/ring_port.c", board.with_name("port.c"))
-    with microrig.create_project(exercises, tmp_path / "out", board=board) as project:
-        project.build()
-        project.flash()
-        with project.connect() as device:
-            check_round_trip(device, np.arange(700).astype(np.uint8))
 
 
 def test_sizes_around_the_packet_limit_round_trip_full_of_ff(built):
@@ -145,62 +123,6 @@ def test_a_larger_stack_cures_an_overflow(built, tmp_path):
             assert device.call("count_calls") == 1
         with pytest.raises(UsageError, match="stack_bytes"):
             project.build({"stack_bytes": 8})
-
-
-def test_plain_make_builds_a_moved_project_whose_board_file_is_gone(exercises, tmp_path):
-    sources = '"my $port.c"]\ninclude_dirs = ["sdk"]\ndefines = { ANSWER = "6 * 7" }'
-    board = example_with(tmp_path / "my board", ('"port.c"]', sources))
-    (board.parent / "sdk/chip").mkdir(parents=True)
-    (board.parent / "sdk/chip/sdk.h").write_text('_Static_assert(ANSWER == 42, "defines");\n')
-    port = (board.parent / "port.c").read_text() + "#include <chip/sdk.h>\n"
-    (board.parent / "my $port.c").write_text(port)
-    microrig.create_project(exercises, tmp_path / "first", board=board).close()
-    shutil.rmtree(board.parent)
-    moved = (tmp_path / "first").rename(tmp_path / "moved $HOME")
-    subprocess.run(["make", "-s"], cwd=moved, check=True, env={"PATH": "/usr/bin:/bin"})
-    with microrig.open_project(moved) as project:
-        with pytest.raises(FlashError, match="board is blank"):
-            project.connect()
-        project.flash()
-        with project.connect() as device:
-            assert device.call("count_calls") == 1
-
-
-def test_a_model_that_cannot_fit_is_refused_with_the_bytes_that_would_do(tmp_path):
-    archive = needs.shared("archives/add_aot.tar")
-
-    def build(name, flash, ram):
-        sizes = ('"1 MiB"', str(flash)), ('"128 KiB"', str(ram))
-        board = example_with(tmp_path / name, *sizes)
-        with microrig.create_project(archive, tmp_path / name / "out", board=board) as project:
-            try:
-                project.build()
-            except BuildError:
-                with pytest.raises(BuildError, match="not built"):
-                    project.flash()
-                raise
-
-    with pytest.raises(BuildError, match="does not fit stm32f405") as caught:
-        build("small", 4096, 4608)
-    needs_and_has = re.findall(
-        r"([\d,]+) bytes of (\w+), and the board has ([\d,]+)", str(caught.value)
-    )
-    assert [row[1:] for row in needs_and_has] == [("flash", "4,096"), ("RAM", "4,608")]
-    flash, ram = (int(row[0].replace(",", "")) for row in needs_and_has)
-    build("exact", flash, ram)
-    with pytest.raises(
-        BuildError, match=f"needs {ram:,} bytes of RAM, and the board has {ram - 1:,}"
-    ):
-        build("short", flash, ram - 1)
-
-
-def test_an_emulator_that_cannot_start_is_quoted(exercises, tmp_path):
-    board = example_with(tmp_path / "board", ("netduinoplus2", "netduino9"))
-    with microrig.create_project(exercises, tmp_path / "out", board=board) as project:
-        project.build()
-        project.flash()
-        with pytest.raises(LinkError, match=r"(?s)emulator exited.*unsupported machine"):
-            project.connect()
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ STREAM = b"".join(
         b"boot v1\r\nno newline\xfe",
         frame(2, b""),
         frame(3, b"two\nlines \xff"),
+        frame(2, b"fault: a repeat of the log"),
         frame(0x10, b"\n" * 252),
         frame(3, b"damaged").replace(b"dam", b"dim"),
         frame(3, b"cut short")[:9],

@@ -15,9 +15,12 @@ import microrig
 from microrig.errors import FlashError, LinkError, MissingDependencyError, UsageError
 from microrig.platforms.mcu import McuHandler
 from microrig.platforms.mcu.board_file import read_board_file
+from microrig.platforms.mcu.console import Console
 from microrig.platforms.mcu.runners import RUNNER_CLASSES, Target
 from microrig.protocol.errors import IoTimeoutError, TransportClosedError
 from microrig.protocol.options import resolve_options
+from microrig.transport.serial_link import LineSettings, SerialTransport
+from microrig.workflow.project import open_link
 from tests.support import command, needs
 from tests.support.attached_board import attached_board
 from tests.support.cables import Cable, read_exactly, wait_for
@@ -256,6 +259,18 @@ def test_the_port_is_free_while_flashing(desk, cable):
     assert cable.board.read(9, 30) == b"image"
 
 
+def test_a_board_whose_port_is_held_is_neither_flashed_nor_reset(desk, cable):
+    desk.tool("tool")
+    options = {"flash_command": "tool", "reset_command": "tool", "port": cable.path}
+    with closing(SerialTransport(cable.path, LineSettings())):
+        with pytest.raises(LinkError, match=f"held by process {os.getpid()}"):
+            desk.flash(**options)
+        with pytest.raises(LinkError, match=f"held by process {os.getpid()}"):
+            desk.open(reset=True, **options)
+        desk.flash(flash_dry_run=True, **options)
+    assert desk.calls("tool") == []
+
+
 @pytest.mark.parametrize("gone_before_opening", [True, False])
 def test_a_port_that_vanishes_after_flashing_is_found_under_its_new_name(
     desk, usb, gone_before_opening
@@ -280,6 +295,19 @@ def test_a_port_that_vanishes_after_flashing_is_found_under_its_new_name(
         after.pull()  # The board has spoken, so from now on a hang-up is final.
         with pytest.raises(TransportClosedError, match=f"{after.path} closed"):
             read_exactly(link, 1000)
+
+
+def test_a_project_cannot_be_passed_off_as_another_boards(desk):
+    desk.flash(board=str(EXAMPLE))
+    for step in (desk.handler.build, desk.handler.flash, desk.handler.open_transport):
+        with pytest.raises(UsageError, match="generated for stm32f405, not riscv32-virt"):
+            step(desk.options(board="riscv32-virt"))
+
+
+@pytest.mark.parametrize("seconds", [-1, 1e18])
+def test_an_impossible_timeout_is_named(desk, seconds):
+    with pytest.raises(UsageError, match="'connect_timeout_sec' must be from 0"):
+        desk.open(connect_timeout_sec=seconds)
 
 
 def test_a_port_is_refused_for_an_emulated_board(desk, cable):
@@ -338,6 +366,24 @@ def test_gdb_flashes_a_blank_board_and_resets_a_wedged_one(built, name):
         with project.connect({"reset": True}) as device:
             assert device.call("count_calls") == 1
         assert project.report()["executed_on"] == "hardware"
+
+
+def test_a_reset_through_gdb_shows_the_boards_start_or_says_that_it_failed(built, tmp_path):
+    folder = shutil.copytree(built("mps2-an386"), tmp_path / "copy")
+    with attached_board("mps2-an386") as board:
+        with microrig.open_project(folder, options=board.options) as project:
+            project.flash()
+            project.connect().close()  # The first start has gone by.
+            console = Console()
+            with open_link(project, {"reset": True}) as link:
+                wait_for(lambda: "[the runtime started]" in console.feed(link.read(99, 60)))
+        path = folder / "board.toml"
+        path.write_text(path.read_text().replace("monitor system_reset", "monitor reset"))
+        with (
+            microrig.open_project(folder, options=board.options) as project,
+            pytest.raises(FlashError, match="unknown command: 'reset'"),
+        ):
+            project.connect({"reset": True})
 
 
 def test_gdb_fails_without_a_stub_and_on_memory_that_does_not_hold_the_image(built, tmp_path):

@@ -112,6 +112,15 @@ def test_the_second_process_is_told_who_holds_the_port_until_that_one_is_killed(
     assert read_exactly(cable.board, 4) == b"mine"
 
 
+def test_a_holder_that_is_just_leaving_is_waited_for(cable, monkeypatch):
+    monkeypatch.setattr("microrig.transport.serial_ports._RELEASE_SEC", 60)
+    with connect(cable.path) as first:
+        threading.Timer(0.3, first.close).start()
+        with connect(cable.path, wait_sec=1) as second:
+            second.write(b"mine", 5)
+    assert read_exactly(cable.board, 4) == b"mine"
+
+
 def test_a_second_user_of_a_ser2net_port_sees_the_servers_reason(cable, tmp_path):
     with ser2net(tmp_path, cable.path, "socket") as (url, _), connect(url) as first:
         first.write(b"!", 30)
@@ -142,6 +151,7 @@ def test_a_line_that_cannot_be_driven_is_an_error(cable):
         ("{folder}/ttyACM9", BoardMissingError, "After 0.2 s: The serial port .* does not exist"),
         ("{folder}/file", LinkError, "cannot be used as a serial port"),
         ("{folder}", LinkError, "cannot be used as a serial port"),
+        ("socket://127.0.0.1", UsageError, "needs a HOST:PORT"),
         ("telepathy://board", UsageError, "protocol 'telepathy' not known"),
     ],
 )
@@ -181,6 +191,13 @@ def test_padded_and_bare_serial_numbers_match_and_stay_text(usb, on_usb, typed):
     usb.plug("/dev/ttyACM1", on_usb)
     port = find_port(PortChoice(serial_number=typed))
     assert (port.path, port.serial_number) == ("/dev/ttyACM1", on_usb)
+
+
+def test_a_port_and_a_serial_number_that_disagree_are_refused(usb, cable):
+    usb.plug(cable.path, "0111")
+    assert find_port(PortChoice(port=cable.path, serial_number="111")).path == cable.path
+    with pytest.raises(UsageError, match=r"0111.*does not have serial number 222"):
+        find_port(PortChoice(port=cable.path, serial_number="222"))
 
 
 def test_one_of_a_boards_several_ports_is_chosen_by_number_or_name(usb):

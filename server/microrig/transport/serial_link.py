@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import select
 import time
 from dataclasses import dataclass
@@ -17,8 +18,9 @@ from microrig.transport.deadline import Deadline
 from microrig.transport.serial_ports import (
     PortChoice,
     PortNotFoundError,
-    describe_holder,
+    check_free,
     find_port,
+    held_error,
 )
 
 _RETRY_SEC = 0.1
@@ -46,7 +48,10 @@ def open_serial(choice: PortChoice, line: LineSettings, wait_sec: float = 0) -> 
     deadline = Deadline(wait_sec)
     while True:
         try:
-            return SerialTransport(find_port(choice).path, line)
+            path = find_port(choice).path
+            if wait_sec:
+                check_free(path)
+            return SerialTransport(path, line)
         except (PortNotFoundError, PortNotReadyError) as error:
             if deadline.expired:
                 waited = f"After {wait_sec:g} s: " if wait_sec else ""
@@ -154,6 +159,8 @@ class SerialTransport:
 
 
 def _open(name: str, line: LineSettings) -> Any:
+    if re.match(r"(?i)(socket|rfc2217)://(?![^/?]*:\d+([/?]|$))", name):
+        raise UsageError(f"The serial port {name} needs a HOST:PORT, as in socket://lab:4002.")
     try:
         port = serial.serial_for_url(
             name,
@@ -179,9 +186,7 @@ def _open_failure(name: str, error: OSError) -> LinkError:
             hint = "If the far port has no DTR and RTS, add ?ign_set_control to the URL."
         return LinkError(f"Cannot open the serial port {name}: {error}. {hint}")
     if error.errno in (errno.EAGAIN, errno.EBUSY):
-        return LinkError(
-            f"The serial port {name} is held by {describe_holder(name)}. End that first."
-        )
+        return held_error(name)
     if error.errno == errno.EACCES:
         return PortNotReadyError(
             f"You may not open the serial port {name}. Join the group that owns it, "

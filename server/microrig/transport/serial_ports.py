@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from microrig.errors import BoardMissingError, MicrorigError, UsageError
+from microrig.errors import BoardMissingError, LinkError, MicrorigError, UsageError
+from microrig.transport.deadline import Deadline
+
+# The server of a job that was killed takes a moment to notice, and to let go of its port.
+_RELEASE_SEC = 3.0
 
 
 class PortNotFoundError(BoardMissingError):
@@ -94,7 +99,13 @@ def list_ports() -> list[SerialPort]:
 
 def find_port(choice: PortChoice) -> SerialPort:
     if choice.port:
-        return _named_port(choice.port)
+        port = _named_port(choice.port)
+        if choice.serial_number and port.serial_number and not choice.matches(port):
+            raise UsageError(
+                f"The port {port} does not have serial number {choice.serial_number}. "
+                "Give only one of port and serial_number."
+            )
+        return port
     ports = list_ports()
     if not choice.serial_number and not choice.usb_ids:
         raise UsageError(
@@ -134,10 +145,20 @@ def _list(ports: Sequence[SerialPort]) -> str:
     )
 
 
-def describe_holder(path: str) -> str:
-    """The process that has locked a port, or else those that have it open."""
+def held_error(path: str) -> LinkError:
+    """Names the process that has locked a port, or else those that have it open."""
     pids = _locking_pids(path) or _opening_pids(path)
-    return " and ".join(map(_describe_process, pids)) or "another process"
+    holders = " and ".join(map(_describe_process, pids)) or "another process"
+    return LinkError(f"The serial port {path} is held by {holders}. End that first.")
+
+
+def check_free(path: str) -> None:
+    """Looks without opening the port, which can itself reset a board. Only Linux lists locks."""
+    deadline = Deadline(_RELEASE_SEC)
+    while _locking_pids(path):
+        if deadline.expired:
+            raise held_error(path)
+        time.sleep(0.05)
 
 
 def _locking_pids(path: str) -> list[int]:

@@ -33,6 +33,9 @@ typedef struct {
 /* Called from reset, with a stack and nothing else set up. */
 void firmware_start(void) __attribute__((noreturn));
 
+/* False until board_init has returned. */
+extern bool firmware_serving;
+
 /* Called on a fresh stack. Tells the host, then resets. */
 void firmware_fault(const cpu_fault* fault) __attribute__((noreturn));
 

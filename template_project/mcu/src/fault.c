@@ -55,6 +55,9 @@ void firmware_fault(const cpu_fault* fault) {
   }
   *at = '\0';
   microrig_fault(text);
+  if (!firmware_serving) {
+    for (;;) continue; /* A reset would only meet the same fault, and flood the host with it. */
+  }
   cpu_spin(BOARD_CLOCK_HZ / BOARD_BAUD * 100); /* Lets the UART empty its FIFO. */
   cpu_reset();
 }

@@ -5,6 +5,12 @@
 #include "cpu.h"
 #include "model.h"
 
+bool firmware_serving;
+
+static void discard(void* context, const uint8_t* data, size_t size) {
+  (void)context, (void)data, (void)size;
+}
+
 static void send(void* context, const uint8_t* data, size_t size) {
   (void)context;
   board_write(data, size);
@@ -37,10 +43,15 @@ void firmware_start(void) {
   for (uint32_t* word = ld_data_start; word < ld_data_end; word++) *word = *initial++;
   for (uint32_t* word = ld_bss_start; word < ld_bss_end; word++) *word = 0;
   cpu_guard_stack();
-  board_init();
 
+  /* A silent first start, so that a fault in board_init can be reported if the UART is up. */
   static microrig_port port;
+  port.write = discard;
+  microrig_start(&port);
   port.write = send;
+  board_init();
+  firmware_serving = true;
+
   port.instructions = counter_is_exact() ? instructions : NULL;
   port.clock_ns = nanoseconds;
   port.packet_buffer = ld_packet_start;

@@ -189,6 +189,8 @@ def _port(table: Table, folder: Path | None) -> Port:
     for source in sources:
         if not source.is_file():
             raise table.error("sources", f"names {source}, which is not a file.")
+        if source.suffix in (".cc", ".cpp", ".cxx"):
+            raise table.error("sources", f"names {source.name}, but a port is C or assembly.")
         if [other.name for other in sources].count(source.name) > 1:
             raise table.error("sources", f"has two files called {source.name}. Rename one.")
     for include_dir in include_dirs:

@@ -57,7 +57,8 @@ class Console:
             return ["[a damaged frame]"]
         kind, body = payload[2:3], payload[3:]
         if kind == _TERMINATE:
-            return ["[the runtime started]"]
+            # One with a body repeats the fault that has just been logged.
+            return [] if body else ["[the runtime started]"]
         return [_printable(line) for line in body.splitlines()] if kind == _LOG else []
 
 

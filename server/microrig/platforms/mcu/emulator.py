@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import select
 from collections.abc import Sequence
 from pathlib import Path
@@ -73,6 +74,12 @@ class EmulatorTransport(SerialTransport):
         status = self.child.wait(2)
         if status is None or self._closed:
             return super()._hang_up(cause)
+        # QEMU buries this line under a dump of every register.
+        if lockup := re.search("Lockup: .*", self.child.tail(200)):
+            return TransportClosedError(
+                f"The emulated core met a fault that it could not report ({lockup[0]}). "
+                "Check memory.flash and memory.ram in the board file."
+            )
         return TransportClosedError(
             f"The emulator {describe_status(status)}.{last_output(self.child)}"
         )

@@ -7,6 +7,7 @@ import os
 from microrig.errors import ArchiveError, BuildError, FlashError, UsageError, suggestion
 from microrig.platforms.firmware import FirmwareHandler
 from microrig.platforms.mcu.options import MCU_OPTIONS
+from microrig.project.marker import read_marker
 from microrig.protocol.handler import TransportTimeouts
 
 TYPE_CHECKING = False
@@ -96,13 +97,20 @@ class McuHandler(FirmwareHandler):
             "LD_STACK_BYTES": -(-stack // 16) * 16,
         }
 
+    def configure(self, options: Options) -> MakeVariables:
+        from microrig.platforms.mcu.layout import write_settings
+
+        self._check_same_board(options)
+        write_settings(self.board, self.directory)
+        return super().configure(options)
+
     def build(self, options: Options) -> None:
         from microrig.platforms.mcu.layout import describe_overflow
 
         try:
             super().build(options)
         except BuildError as error:
-            overflow = describe_overflow(str(error), self.board, _board_name(options))
+            overflow = describe_overflow(str(error), self.board)
             if overflow is None:
                 raise
             raise BuildError(overflow) from None
@@ -147,7 +155,7 @@ class McuHandler(FirmwareHandler):
 
         report = super().report(options)
         wiring = self._last_wiring or Wiring(self.board, self.directory, options)
-        report["board"] = _board_name(options)
+        report["board"] = self.board.name
         report["executed_on"] = "qemu" if wiring.emulated else "hardware"
         if wiring.emulated:
             report["notes"].append(
@@ -175,10 +183,14 @@ class McuHandler(FirmwareHandler):
     def board(self) -> BoardFile:
         """In a project, its own copy. In the template, the one being generated for."""
         if self._board is None:
+            from dataclasses import replace
+
             from microrig.platforms.mcu.board_file import read_board_file
 
             self.require_project()
-            self._board = read_board_file(self.directory / "board.toml", with_sources=False)
+            board = read_board_file(self.directory / "board.toml", with_sources=False)
+            saved = read_marker(self.directory)["options"]
+            self._board = replace(board, name=saved.get("board", board.name))
         return self._board
 
     def _chosen_board(self, name: str) -> BoardFile:
@@ -194,9 +206,19 @@ class McuHandler(FirmwareHandler):
             )
         return read_board_file(built_in.get(name, Path(name)))
 
+    def _check_same_board(self, options: Options) -> None:
+        """TVM's client repeats the options of generation at every step, so a path may come."""
+        given = options["board"]
+        if given and self.board.name not in (given, os.path.splitext(os.path.basename(given))[0]):
+            raise UsageError(
+                f"This project was generated for {self.board.name}, not {given}. "
+                "Generate another with: microrig create --board BOARD"
+            )
+
     def _wiring(self, options: Options) -> Wiring:
         from microrig.platforms.mcu.wiring import Wiring
 
+        self._check_same_board(options)
         self._last_wiring = Wiring(self.board, self.directory, options)
         return self._last_wiring
 
@@ -230,7 +252,3 @@ class McuHandler(FirmwareHandler):
 
 def _target_of(archive: ArchiveInfo) -> str:
     return archive.manifest["target"] if archive.manifest else "generic"
-
-
-def _board_name(options: Options) -> str:
-    return os.path.basename(str(options["board"])).removesuffix(".toml")

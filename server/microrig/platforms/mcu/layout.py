@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from microrig.platforms.mcu.board_file import BoardFile, Memory
+from microrig.project.atomic import replacing
+from microrig.project.marker import ARCHIVE_FILE
 
 #: The project's copy of the board file and of the port.
 BOARD_DIR = "board"
@@ -21,14 +25,23 @@ def install_board(board: BoardFile, project_dir: Path) -> None:
     for source in board.port.sources:
         shutil.copy(source, folder / _safe_name(source))
     for index, include_dir in enumerate(board.port.include_dirs):
-        for header in include_dir.rglob("*.h"):
-            if project_dir not in header.parents:
-                copy = folder / f"include{index}" / header.relative_to(include_dir)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(header, copy)
+        for header in _headers(include_dir):
+            copy = folder / f"include{index}" / header.relative_to(include_dir)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(header, copy)
     shutil.copyfile(board.path, project_dir / "board.toml")
-    (project_dir / "src/board_config.h").write_text(_config_header(board), encoding="utf-8")
-    (project_dir / "src/memory.ld").write_text(_memory_script(board.memory))
+    write_settings(board, project_dir)
+
+
+def write_settings(board: BoardFile, project_dir: Path) -> None:
+    """Leaves an unchanged file alone, so that make has nothing to redo."""
+    # The memory map is not in src/, so boards that differ only in size share a runtime library.
+    texts = {"src/board_config.h": _config_header(board), "memory.ld": _memory_script(board.memory)}
+    for name, text in texts.items():
+        path = project_dir / name
+        if not path.exists() or path.read_bytes() != text.encode():
+            with replacing(path) as file:
+                file.write(text.encode())
 
 
 def include_flags(project_dir: Path) -> list[str]:
@@ -37,7 +50,7 @@ def include_flags(project_dir: Path) -> list[str]:
     return [f"-I{BOARD_DIR}", *(f"-I{BOARD_DIR}/{name}" for name in names)]
 
 
-def describe_overflow(log: str, board: BoardFile, name: str) -> str | None:
+def describe_overflow(log: str, board: BoardFile) -> str | None:
     """What to say instead of the linker, if the firmware was too large."""
     regions = {"FLASH": ("flash", board.memory.flash.size), "RAM": ("RAM", board.memory.ram.size)}
     excess = dict(re.findall(r"region .(FLASH|RAM). overflowed by (\d+) byte", log))
@@ -51,15 +64,24 @@ def describe_overflow(log: str, board: BoardFile, name: str) -> str | None:
     advice = "Choose a smaller model or a larger board"
     if "RAM" in excess:
         advice += ", or lower stack_bytes or workspace_size_bytes"
-    return (
-        f"The model does not fit {name}. The firmware needs {'; it needs '.join(needs)}. {advice}."
-    )
+    listed = "; it needs ".join(needs)
+    return f"The model does not fit {board.name}. The firmware needs {listed}. {advice}."
 
 
 def guard_bytes(memory: Memory) -> int:
     """The read-only stretch below RAM. Protection units need a power of two, aligned to itself."""
     origin = memory.ram.origin
     return min(origin & -origin, _LARGEST_GUARD) if memory.stack_guard else 0
+
+
+def _headers(include_dir: Path) -> Iterator[Path]:
+    """Generated projects often lie beside the board file. Their headers are not the port's."""
+    for folder, subfolders, names in os.walk(include_dir):
+        if ARCHIVE_FILE in names and Path(folder) != include_dir:
+            subfolders.clear()
+            continue
+        paths = (Path(folder, name) for name in names if name.endswith(".h"))
+        yield from filter(Path.is_file, paths)
 
 
 def _safe_name(source: Path) -> str:

@@ -67,15 +67,21 @@ class Runner:
 class GdbRunner(Runner):
     """Any debug stub that speaks gdb's remote protocol."""
 
+    # gdb carries on after a command that it or the stub refuses, and then exits with 0.
+    _REFUSALS = (
+        "(?i)(unknown|undefined|invalid)( monitor)? command",
+        "Target does not support this command",
+        "Protocol error with Rcmd",
+    )
     install_hint = "Install it with: sudo apt install gdb-multiarch (on macOS: brew install gdb)"
 
     def flash_steps(self) -> list[Step]:
         command = [*self._command("load", "compare-sections"), IMAGES["elf"]]
         expected = ("Transfer rate", r": matched\.", r"\bdetached\b")
-        return [Step(command, expected, forbidden=("MIS-MATCHED", "Load failed"))]
+        return [Step(command, expected, forbidden=("MIS-MATCHED", "Load failed", *self._REFUSALS))]
 
     def reset_steps(self) -> list[Step]:
-        return [Step([*self._command(), IMAGES["elf"]], expected=(r"\bdetached\b",))]
+        return [Step([*self._command(), IMAGES["elf"]], (r"\bdetached\b",), self._REFUSALS)]
 
     def _command(self, *work: str) -> list[str]:
         stub = self.fill(_needed(self.settings.gdb_target, "gdb", "gdb_target", option=True))

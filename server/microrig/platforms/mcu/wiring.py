@@ -13,13 +13,20 @@ from microrig.platforms.mcu import runners
 from microrig.platforms.mcu.board_file import BoardFile, Flash
 from microrig.transport.process import find_program, run_program
 from microrig.transport.serial_link import LineSettings, open_serial
-from microrig.transport.serial_ports import PortChoice, PortNotFoundError, SerialPort, find_port
+from microrig.transport.serial_ports import (
+    PortChoice,
+    PortNotFoundError,
+    SerialPort,
+    check_free,
+    find_port,
+)
 from microrig.transport.serial_return import ReturningTransport
 
 if TYPE_CHECKING:
     from microrig.protocol.handler import Options
     from microrig.transport.base import Transport
 
+_LONGEST_WAIT_SEC = 1_000_000_000
 _OBJCOPY_FORMATS = {"elf": [], "bin": ["-O", "binary"], "hex": ["-O", "ihex"]}
 
 
@@ -28,8 +35,8 @@ class Wiring:
 
     def __init__(self, board: BoardFile, project_dir: Path, options: Options) -> None:
         for name in ("flash_timeout_sec", "connect_timeout_sec", "session_timeout_sec"):
-            if options[name] < 0:
-                raise UsageError(f"The option '{name}' cannot be negative.")
+            if not 0 <= options[name] <= _LONGEST_WAIT_SEC:
+                raise UsageError(f"The option '{name}' must be from 0 to {_LONGEST_WAIT_SEC:,}.")
         self._board = board
         self._folder = project_dir
         self._options = options
@@ -62,16 +69,21 @@ class Wiring:
 
     def connect(self, firmware: Path, restarted_port: SerialPort | None) -> Transport:
         """`restarted_port` is what `flash` returned, if this board has just been flashed."""
+        means = self._means_of_reset() if self._options["reset"] else ""
+        if means in runners.RUNNER_CLASSES:
+            restarted_port = self._present_port()
+            # A command may need the port. A probe waits for it, or the board's start is missed.
+            if means == "command" or restarted_port is None:
+                self._reset(means, restarted_port, firmware)
+                means = ""
         wait_sec = self._options["connect_timeout_sec"]
-        reset_line = self._board.serial.reset_line
-        by_line = self._options["reset"] and reset_line and not self.settings.reset_command
-        if self._options["reset"] and not by_line:
-            restarted_port = self._reset(firmware)
         choice = self._choice_after(restarted_port)
         port = open_serial(choice, self.line, wait_sec)
         try:
-            if by_line:
-                port.pulse(reset_line)
+            if means in runners.RUNNER_CLASSES:
+                self._reset(means, restarted_port, firmware)
+            elif means:
+                port.pulse(means)
         except BaseException:
             port.close()
             raise
@@ -89,25 +101,31 @@ class Wiring:
                     "already has the firmware."
                 )
 
-    def _reset(self, firmware: Path) -> SerialPort | None:
-        name = "command" if self.settings.reset_command else self.settings.runner
-        if name in ("command", "none") and not self.settings.reset_command:
+    def _means_of_reset(self) -> str:
+        """A runner's name, or a line of the port."""
+        if self.settings.reset_command:
+            return "command"
+        means = self._board.serial.reset_line or self.settings.runner
+        if means in ("command", "none"):
             raise UsageError(
                 "This board has no means of reset. Give -O reset_command=..., a flash_runner that "
                 "has a debug probe, or serial.reset_line in the board file."
             )
-        port = self._present_port()
-        runner = self._runner(name, port)
+        return means
+
+    def _reset(self, runner_name: str, port: SerialPort | None, firmware: Path) -> None:
+        runner = self._runner(runner_name, port)
         self._run(runner, runner.reset_steps(), firmware)
-        return port
 
     def _present_port(self) -> SerialPort | None:
-        """A blank board may have no port yet. Several that match are an error, though."""
+        """A blank board may have no port yet. Several that match are an error, and so is one
+        that is held: a tool would pull the board from under its user.
+        """
         choice = self.choice
         if not (choice.port or choice.serial_number or choice.usb_ids):
             return None
         try:
-            return find_port(choice)
+            port = find_port(choice)
         except PortNotFoundError:
             if choice.port and not self._probe_is_known():
                 raise  # The tool would take whichever probe it finds.
@@ -116,6 +134,9 @@ class Wiring:
             if self._options["probe_serial"]:
                 return None
             raise
+        if not self._options["flash_dry_run"]:
+            check_free(port.path)
+        return port
 
     def _probe_is_known(self) -> bool:
         chooses_probe = self.settings.runner in ("openocd", "pyocd")

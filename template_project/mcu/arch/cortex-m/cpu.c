@@ -3,6 +3,10 @@
 
 #include "board.h"
 
+#if __ARM_ARCH_PROFILE != 'M' || __ARM_ARCH_ISA_THUMB < 2
+#error "cpu.flags must name a Cortex-M3 or later with -mcpu. The M0, M0+ and M23 are not supported."
+#endif
+
 #define REGISTER(address) (*(volatile uint32_t*)(address))
 #define SYSTICK_CONTROL REGISTER(0xE000E010u)
 #define SYSTICK_RELOAD REGISTER(0xE000E014u)
