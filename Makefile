@@ -20,7 +20,7 @@ lint: .venv/has-everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/has-everything
+bench: .venv/has-everything .venv-relay/ready
 	$(BIN)/python -m benchmarks $(if $(TEMPLATE),--template "$$TEMPLATE") $(BENCH_FLAGS)
 
 relay-env: .venv-relay/ready

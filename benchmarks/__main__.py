@@ -6,7 +6,7 @@ import argparse
 import importlib
 import sys
 
-BENCHMARKS = ["loop", "tunnel", "compile_time", "runtime_size", "kernels", "npu"]
+BENCHMARKS = ["loop", "tunnel", "compile_time", "runtime_size", "kernels", "npu", "onnx_agreement"]
 
 
 def main() -> int:
