@@ -45,7 +45,8 @@ model_includes = $(if $(filter 1,$(MODEL_FROM_OLD_TVM)),-I,-iquote) $(MODEL_DIR)
 old_tvm_flags = -fno-strict-aliasing $(if $(MACH_O),'-Dsection(name)=unused')
 model_flags = -ffp-contract=off $(if $(filter 1,$(MODEL_FROM_OLD_TVM)),$(old_tvm_flags))
 
-build/firmware: $(LINKED) $(LINK_INPUTS) $(SETTINGS)
+# The model takes longest to compile, so a parallel build starts with it.
+build/firmware: $(MODEL_OBJECTS) $(LINKED) $(LINK_INPUTS) $(SETTINGS)
 	$(LINKER) $(ARCH_FLAGS) $(USER_CFLAGS) $(DROP_UNUSED) $(LDFLAGS) -o $@ $(LINKED) $(LDFLAGS_USER) $(LDLIBS)
 
 $(MODEL_OBJECTS): build/objects/%.o: % $(SETTINGS)

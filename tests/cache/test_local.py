@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from microrig.errors import UsageError
 from microrig.project import cache
-from microrig.project.cache.settings import parse_size
+from microrig.project.cache.settings import current, parse_size, saved_path
 from tests.support.command import microrig
 
 KEY = cache.make_key("one")
@@ -182,3 +182,28 @@ def test_prune_removes_entries_and_nothing_else(cache_dir, payload):
     assert "Removed 1" in microrig("cache", "prune", "--all").stdout
     assert json.loads(microrig("cache", "list", "--json").stdout) == []
     assert (cache_dir / "v1/archive/notes.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("platform", "xdg", "cache_folder", "config_folder"),
+    [
+        ("linux", "", "/home/u/.cache", "/home/u/.config"),
+        ("linux", "relative", "/home/u/.cache", "/home/u/.config"),
+        ("linux", "/xdg", "/xdg", "/xdg"),
+        ("darwin", "", "/home/u/Library/Caches", "/home/u/Library/Application Support"),
+    ],
+)
+def test_the_default_folders(monkeypatch, platform, xdg, cache_folder, config_folder):
+    monkeypatch.setattr("sys.platform", platform)
+    monkeypatch.setenv("HOME", "/home/u")
+    for name in ("CACHE", "CONFIG"):
+        monkeypatch.setenv(f"XDG_{name}_HOME", xdg)
+        monkeypatch.setenv(f"MICRORIG_{name}_DIR", "")
+    assert str(current().directory) == f"{cache_folder}/microrig"
+    assert str(saved_path()) == f"{config_folder}/microrig/cache.json"
+
+
+def test_an_unknown_home_folder_costs_only_the_caching(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("MICRORIG_CACHE_DIR", "~no-such-user/cache")
+    assert not cache.restore("runtime", "0" * 64, tmp_path / "library")
+    assert "home folder" in capsys.readouterr().err

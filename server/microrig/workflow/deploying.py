@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,7 +53,7 @@ def build_project(
     deployment: Deployment, folder: Path, progress: Progress = nullcontext
 ) -> Project:
     """Compiles and generates below `folder` as far as needed, and builds. Close the result."""
-    project = _generate(deployment, folder, progress)
+    project = _generate(compiled(deployment, folder, progress), folder, progress)
     try:
         with progress("Building"):
             project.build()
@@ -63,27 +63,35 @@ def build_project(
     return project
 
 
+def compiled(deployment: Deployment, folder: Path, progress: Progress = nullcontext) -> Deployment:
+    """The same deployment, with an archive in `folder` in place of a model."""
+    source = deployment.source
+    if source_kind(source) != "model":
+        if deployment.shapes or deployment.records:
+            raise UsageError(
+                f"{source} is compiled already, so --shape and --records do not apply."
+            )
+        return deployment
+    board = find_board(deployment.board or DEFAULT_BOARD)
+    for_compiler, for_project = compiling.split_options(board, deployment.options)
+    with progress(f"Compiling {source.name}"):
+        archive = compiling.compile(
+            source,
+            folder / f"{source.stem}.tar",
+            board=deployment.board,
+            shapes=deployment.shapes,
+            records=deployment.records,
+            options=for_compiler,
+        )
+    return replace(deployment, source=archive, options=for_project, shapes={}, records=None)
+
+
 def _generate(deployment: Deployment, folder: Path, progress: Progress) -> Project:
     source, options = deployment.source, deployment.options
-    kind = source_kind(source)
-    if kind != "model" and (deployment.shapes or deployment.records):
-        raise UsageError(f"{source} is compiled already, so --shape and --records do not apply.")
-    if kind == "project":
+    if source_kind(source) == "project":
         if deployment.template is not None:
             raise UsageError(f"{source} is generated already, so --template does not apply.")
         return open_project(source, options=options, timeout=deployment.timeout)
-    if kind == "model":
-        board = find_board(deployment.board or DEFAULT_BOARD)
-        for_compiler, options = compiling.split_options(board, options)
-        with progress(f"Compiling {source.name}"):
-            source = compiling.compile(
-                source,
-                folder / f"{source.stem}.tar",
-                board=deployment.board,
-                shapes=deployment.shapes,
-                records=deployment.records,
-                options=for_compiler,
-            )
     with progress("Generating the project"):
         return create_project(
             source,

@@ -1,6 +1,12 @@
 from __future__ import annotations
 
+import atexit
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +15,11 @@ import click
 from microrig.cli import parameters
 from microrig.cli.progress import step
 from microrig.errors import MicrorigError, UsageError
-from microrig.lab.pool import Pool
 from microrig.platforms.registry import DEFAULT_BOARD
 from microrig.workflow import scratch
-from microrig.workflow.deploying import Deployment, build_project, source_kind
+from microrig.workflow.deploying import Deployment, build_project, compiled, source_kind
+
+_NEEDED_AFTER_BUILDING = ("microrig.cli.results", "microrig.lab.pool")
 
 
 @click.command("run", epilog="Example: microrig run kws.tflite --board mps2-an386 --input x.npy")
@@ -58,22 +65,28 @@ def command(
     """Compile, generate, build, flash and run."""
     if check and source_kind(deployment_fields["source"]) != "model":
         raise UsageError("--check needs the .tflite or .onnx file, for the reference interpreter.")
-    pool = Pool(lab, wait_sec=wait)
+    _collect_garbage_seldom()
     deployment = Deployment(**deployment_fields)
-    target = None
-    if source_kind(deployment.source) != "project":
-        target = pool.target(board or DEFAULT_BOARD)
-        deployment = replace(deployment, board=target.board if board else None)
+    is_project = source_kind(deployment.source) == "project"
+    if board and not is_project:
+        deployment = replace(deployment, board=_board_type(board, lab))
 
-    with (
-        scratch.work_folder() as (folder, told),
-        build_project(deployment, folder, step) as project,
-    ):
+    with scratch.work_folder() as (folder, told), ExitStack() as stack:
+        ready = compiled(deployment, folder, step)
+        with _importing_meanwhile(_NEEDED_AFTER_BUILDING):
+            project = stack.enter_context(build_project(ready, folder, step))
+
         from microrig.cli import results
+        from microrig.lab.pool import Pool
         from microrig.workflow.inputs import load_cases
         from microrig.workflow.running import run_cases
 
-        target = target or pool.project_target(project, board)
+        pool = Pool(lab, wait_sec=wait)
+        target = (
+            pool.project_target(project, board)
+            if is_project
+            else pool.target(board or DEFAULT_BOARD)
+        )
         with (
             pool.session(target, project, on_log=_show_log, progress=step) as session,
             step("Running"),
@@ -94,6 +107,38 @@ def command(
         results.print_result(result)
     if result.check is not None and not result.check.passed:
         raise MicrorigError(result.check.message)
+
+
+def _collect_garbage_seldom() -> None:
+    """Searching the objects of imports, as they load and at exit, is a tenth of a cached run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
+def _board_type(board: str, lab: Path | None) -> str:
+    """In a lab, --board may also be one board's name, or a tag."""
+    if lab is None:
+        return board
+    from microrig.lab.pool import Pool
+
+    return Pool(lab).target(board).board
+
+
+@contextmanager
+def _importing_meanwhile(modules: tuple[str, ...]) -> Iterator[None]:
+    """Loads numpy and the rest while the block waits for its servers."""
+
+    def load() -> None:
+        with suppress(Exception):  # The import statement that follows will report it.
+            for name in modules:
+                import_module(name)
+
+    loader = threading.Thread(target=load)
+    loader.start()
+    try:
+        yield
+    finally:
+        loader.join()
 
 
 def _show_log(line: str) -> None:

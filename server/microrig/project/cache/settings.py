@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,30 +35,25 @@ class Settings(NamedTuple):
 
 def current() -> Settings:
     saved = read_saved()
-    environment = {name: value for name, value in os.environ.items() if value}
     remotes = saved.get("remotes", [])
     if REMOTES_VARIABLE in os.environ:
         listed = os.environ[REMOTES_VARIABLE].split(",")
         remotes = [normal_remote(remote.strip()) for remote in listed if remote.strip()]
-    directory = environment.get(DIRECTORY_VARIABLE) or saved.get("directory") or _user_cache_dir()
-    max_size = environment.get(MAX_SIZE_VARIABLE)
+    directory = os.environ.get(DIRECTORY_VARIABLE) or saved.get("directory") or _user_cache_dir()
+    max_size = os.environ.get(MAX_SIZE_VARIABLE)
     return Settings(
-        enabled=environment.get(DISABLE_VARIABLE, "0").lower() in ("0", "false", "no"),
+        enabled=os.environ.get(DISABLE_VARIABLE, "").lower() in ("", "0", "false", "no"),
         directory=local_folder(directory),
         max_bytes=parse_size(max_size) if max_size else saved.get("max_bytes", _DEFAULT_MAX_BYTES),
         remotes=remotes,
         public_remotes=saved.get("public_remotes", []),
-        timeout_sec=_parse_timeout(environment.get(TIMEOUT_VARIABLE)),
+        timeout_sec=_parse_timeout(os.environ.get(TIMEOUT_VARIABLE)),
     )
 
 
 def saved_path() -> Path:
-    folder = os.environ.get("MICRORIG_CONFIG_DIR")
-    if not folder:
-        import platformdirs
-
-        folder = platformdirs.user_config_dir("microrig")
-    return Path(folder, "cache.json")
+    usual = _user_folder("XDG_CONFIG_HOME", "~/.config", "~/Library/Application Support")
+    return Path(os.environ.get("MICRORIG_CONFIG_DIR") or usual, "cache.json")
 
 
 def read_saved() -> dict[str, Any]:
@@ -91,7 +87,10 @@ def local_folder(text: str) -> Path:
             f"The cache folder must be local, not {text}. "
             f"To share a cache, run `microrig cache set {text}`."
         )
-    return Path(text).expanduser().absolute()
+    try:
+        return Path(text).expanduser().absolute()
+    except RuntimeError:
+        raise UsageError(f"The home folder in {text} is unknown. Give a full path.") from None
 
 
 def normal_remote(text: str) -> str:
@@ -114,6 +113,12 @@ def _parse_timeout(text: str | None) -> float:
 
 
 def _user_cache_dir() -> str:
-    import platformdirs
+    return _user_folder("XDG_CACHE_HOME", "~/.cache", "~/Library/Caches")
 
-    return platformdirs.user_cache_dir("microrig")
+
+def _user_folder(variable: str, on_linux: str, on_macos: str) -> str:
+    """By hand, because importing platformdirs would slow the start of every build."""
+    base = os.environ.get(variable, "")
+    if not os.path.isabs(base):
+        base = os.path.expanduser(on_macos if sys.platform == "darwin" else on_linux)
+    return os.path.join(base, "microrig")
