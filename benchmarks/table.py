@@ -19,11 +19,14 @@ def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
-def median_seconds(*actions: Callable[[], object], rounds: int = 7) -> list[float]:
+def median_seconds(
+    *actions: Callable[[], object], rounds: int = 7, between: Callable[[], object] = lambda: None
+) -> list[float]:
     """Times the actions in turn, so that a noisy moment falls on all of them alike."""
     samples: list[list[float]] = [[] for _ in actions]
     for _ in range(rounds):
         for action, times in zip(actions, samples, strict=True):
+            between()
             started = time.perf_counter()
             action()
             times.append(time.perf_counter() - started)
