@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.command import microrig
+from tests.support.processes import assert_all_end, descendants, eventually
 
 DIGITS = needs.REPO / "examples/digits"
 
@@ -147,3 +150,23 @@ def test_misuse_exits_2_with_a_next_step(flags, words):
     result = microrig("run", needs.shared("archives/add_aot.tar"), *flags, status=2)
     assert words in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_in_mid_build_leaves_nothing(number, tmp_path):
+    compiler, folder = tmp_path / "slow-cc", tmp_path / "temporary"
+    compiler.write_text('#!/bin/sh\ncase "$*" in *" -c "*) exec sleep 500;; esac\nexec cc "$@"\n')
+    compiler.chmod(0o755)
+    folder.mkdir()
+    arguments = ["run", needs.shared("archives/add_aot.tar"), "-O", f"compiler={compiler}"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "microrig", *arguments],
+        env={**os.environ, "TMPDIR": str(folder)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
+        eventually(lambda: "sleep 500" in descendants(run.pid).values(), 120)
+        children = descendants(run.pid)
+        run.send_signal(number)
+    assert run.returncode == 128 + number
+    assert_all_end(children)
+    assert not list(folder.iterdir())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import signal
 import sys
 from typing import Any
 
@@ -34,8 +35,16 @@ class _LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            # Leaving by an exception removes temporary folders and releases boards.
+            signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            if ctx.params["debug"]:
+                raise
+            click.echo("\nInterrupted.", err=True)
+            sys.exit(128 + signal.SIGINT)
         except (MicrorigError, OSError) as error:
             if ctx.params["debug"] or isinstance(error, BrokenPipeError):
                 raise
