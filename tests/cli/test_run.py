@@ -170,3 +170,17 @@ def test_a_signal_in_mid_build_leaves_nothing(number, tmp_path):
     assert run.returncode == 128 + number
     assert_all_end(children)
     assert not list(folder.iterdir())
+
+
+def test_operators_are_refused_before_any_build():
+    archive = needs.shared("archives/add_operator.tar")
+    message = microrig("run", archive, "-O", "compiler=no-cc", status=2).stderr
+    assert f"{archive} holds operators" in message
+    assert "device.call(name, ...) calls an operator: add." in message
+
+
+@pytest.mark.parametrize("argument", ["absent.npy", "x=absent.npy"])
+def test_a_missing_input_file_is_found_before_compiling(tmp_path, argument):
+    (tmp_path / "model.tflite").write_text("The compiler would refuse this.")
+    result = microrig("run", "model.tflite", "--input", argument, status=2, cwd=tmp_path)
+    assert "There is no input file absent.npy." in result.stderr

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,6 +17,8 @@ from microrig.cli import parameters
 from microrig.cli.progress import step
 from microrig.errors import MicrorigError, UsageError
 from microrig.platforms.registry import DEFAULT_BOARD
+from microrig.project.archive import read_archive
+from microrig.project.marker import ARCHIVE_FILE
 from microrig.workflow import scratch
 from microrig.workflow.deploying import Deployment, build_project, compiled, source_kind
 
@@ -63,10 +66,10 @@ def command(
     **deployment_fields: Any,
 ) -> None:
     """Compile, generate, build, flash and run."""
-    if check and source_kind(deployment_fields["source"]) != "model":
-        raise UsageError("--check needs the .tflite or .onnx file, for the reference interpreter.")
     _collect_garbage_seldom()
     deployment = Deployment(**deployment_fields)
+    _check_source(deployment.source, check)
+    _check_input_files(inputs)
     is_project = source_kind(deployment.source) == "project"
     if board and not is_project:
         deployment = replace(deployment, board=_board_type(board, lab))
@@ -107,6 +110,28 @@ def command(
         results.print_result(result)
     if result.check is not None and not result.check.passed:
         raise MicrorigError(result.check.message)
+
+
+def _check_source(source: Path, needs_reference: bool) -> None:
+    kind = source_kind(source)
+    if kind == "model":
+        return
+    if needs_reference:
+        raise UsageError("--check needs the .tflite or .onnx file, for the reference interpreter.")
+    path = source / ARCHIVE_FILE if kind == "project" else source
+    if path.exists() and (archive := read_archive(path)).executor is None:
+        raise UsageError(
+            f"{source} holds operators and no model, so there is nothing to run. In Python, "
+            f"device.call(name, ...) calls an operator: {', '.join(archive.functions)}."
+        )
+
+
+def _check_input_files(arguments: tuple[str, ...]) -> None:
+    """The inputs' names are not known yet, and a name or a path may hold an equals sign."""
+    for argument in arguments:
+        parts = argument.split("=")
+        if not any(os.path.isfile("=".join(parts[start:])) for start in range(len(parts))):
+            raise UsageError(f"There is no input file {argument.split('=', 1)[-1]}.")
 
 
 def _collect_garbage_seldom() -> None:
