@@ -14,7 +14,7 @@ from microrig.compiler.c.backend import choose_kernels
 from microrig.compiler.c.emitter import emit_header, emit_source
 from microrig.compiler.ethosu import OPTIONS, model
 from microrig.compiler.ethosu.details import describe
-from microrig.compiler.ethosu.job import NPU_OPERATOR, read_job
+from microrig.compiler.ethosu.job import NPU_OPERATOR, Job, read_job
 from microrig.compiler.ethosu.kernels import layer_kernel, move_kernel
 from microrig.compiler.ethosu.layers import split_layers
 from microrig.compiler.ethosu.schedule import CpuStep, Layout, NpuStep, Step, lay_out
@@ -101,6 +101,7 @@ def _steps(
                 f"Use --board {job.accelerator}, or give the source model."
             )
         layers[operator] = split_layers(job, job_marks, original)
+    _keep_final_outputs(list(jobs.values()))
 
     # A kernel is named after its step, so the NPU's layers are counted in from the start.
     expanded = [each for each in graph.operators for _ in layers.get(each, [each])]
@@ -120,6 +121,14 @@ def _steps(
             assert kernel is not None, "move_kernel takes the operators that need no code"
             steps.append(CpuStep(operator, kernel))
     return steps
+
+
+def _keep_final_outputs(jobs: list[Job]) -> None:
+    """Several streams may each write part of a concatenation. It is whole only after the last."""
+    written_later: set[Tensor] = set()
+    for job in reversed(jobs):
+        job.outputs = [tensor for tensor in job.outputs if tensor not in written_later]
+        written_later.update(job.outputs)
 
 
 def _write(
