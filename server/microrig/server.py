@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 
 from microrig.protocol.errors import (
@@ -41,6 +42,7 @@ protect_streams_of_script()
 
 def serve_platform(name: str, script: str) -> None:
     """All of a template's microtvm_api_server.py: `serve_platform("host", __file__)`."""
+    gc.set_threshold(50_000)  # Imports make many objects and little garbage.
     from microrig.errors import MicrorigError
     from microrig.platforms.registry import find_platform
 
@@ -49,6 +51,7 @@ def serve_platform(name: str, script: str) -> None:
     except MicrorigError as error:
         raise SystemExit(f"Error: {error}") from None
     main(platform.handler(os.path.dirname(os.path.abspath(script))))
+    gc.freeze()  # Spares the collections at exit, which the client waits for.
 
 
 def read_with_timeout(fd: int, n: int, timeout_sec: float | None) -> bytes:

@@ -13,7 +13,10 @@ import os
 import signal
 import struct
 import sys
-from typing import BinaryIO
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
 
 SHUTDOWN, INIT, RETURN, EXCEPTION, FREE_HANDLE, FREE_DATA = 1, 2, 4, 5, 10, 14
 FREES = (FREE_HANDLE, FREE_DATA)

@@ -46,8 +46,7 @@ def standalone_crt_dir() -> Path:
     """It lies in the cache's folder. Without a cache, it lasts as long as this process."""
     files = _contents()
     name = make_key(*(part for item in sorted(files.items()) for part in item))[:16]
-    # A template's launcher may have chosen a Python that lacks platformdirs.
-    with suppress(ImportError, OSError, MicrorigError):
+    with suppress(OSError, MicrorigError):
         chosen = settings.current()
         if chosen.enabled:
             return _provide(chosen.directory / "standalone_crt" / name, files)
