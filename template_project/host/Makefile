@@ -3,7 +3,7 @@ include config.mk
 
 ifeq ($(MODEL_NATIVE),1)
 # The compiler of an x86-64 machine knows the flag. Any other is tried, which takes longer.
-IS_X86 := $(and $(filter x86_64-%,$(MAKE_HOST)),$(filter x86_64-%,$(shell $(CC) -dumpmachine 2>&1)))
+IS_X86 := $(and $(filter x86_64-%,$(MAKE_HOST)),$(filter x86_64-%,$(shell $(CC) -dumpmachine)))
 TAKES_NATIVE = $(shell $(CC) -march=native -E -x c /dev/null >/dev/null 2>&1 && echo yes)
 NATIVE_FLAGS := $(if $(or $(IS_X86),$(TAKES_NATIVE)),-march=native)
 endif

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.support import needs
+from tests.support.attached_board import needs_board
 from tests.support.command import microrig
 from tests.support.processes import assert_all_end, descendants, eventually
 
@@ -184,3 +185,10 @@ def test_a_missing_input_file_is_found_before_compiling(tmp_path, argument):
     (tmp_path / "model.tflite").write_text("The compiler would refuse this.")
     result = microrig("run", "model.tflite", "--input", argument, status=2, cwd=tmp_path)
     assert "There is no input file absent.npy." in result.stderr
+
+
+def test_a_board_of_a_lab_is_chosen_by_its_name():
+    needs_board("mps2-an386")
+    flags = ["--lab", needs.REPO / "examples/hil/lab.toml", "--board", "left", "--json"]
+    result = microrig("run", needs.shared("archives/add_aot.tar"), *flags)
+    assert json.loads(result.stdout)["board"] == "mps2-an386"
