@@ -56,8 +56,14 @@ _PREAMBLE = """\
 #define MICRORIG_ALIGNED(bytes) _Alignas(bytes)
 #endif
 
-/* Layers stay separate functions, so that the stack holds only one of them at a time. GCC must not
- * look inside them either: version 12 can take a loop over the arena for one with no effect. */
+/* GCC 12 rewrites some loops that walk one array at two strides so that an address starts from
+ * null. It then takes the loop for unreachable, and drops the calls of its function. */
+#if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("no-delete-null-pointer-checks")
+#endif
+
+/* Layers stay separate functions, so that the stack holds only one of them at a time. They reuse
+ * the arena's bytes under other types, so GCC must not reason across them either. */
 #if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
 #define MICRORIG_LAYER static __attribute__((noipa))
 #elif defined(__GNUC__) || defined(__clang__)
