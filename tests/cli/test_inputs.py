@@ -94,3 +94,31 @@ def test_a_damaged_file_is_read_or_named(tmp_path, suffix, position, byte, trunc
         assert load_cases([path.name], [X]).arrays["x"].shape == (1, 1, 4)
     except UsageError as error:
         assert path.name in str(error)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white"), [("int8", 127), ("uint8", 255), ("int32", 255), ("float32", 1)]
+)
+@pytest.mark.parametrize("file", ["white.png", "white.pgm"])
+def test_a_16_bit_image_for_each_type_of_input(dtype, white, file):
+    needs.modules("PIL")
+    from PIL import Image
+
+    Image.fromarray(np.uint16([[65535, 32768]])).save(file)
+    cases = load_cases([file], [TensorSpec("x", (1, 1, 2, 1), dtype, 2 * np.dtype(dtype).itemsize)])
+    first, second = cases.arrays["x"].ravel()
+    assert first == white and second < white
+    assert cases.arrays["x"].dtype == dtype and len(cases.notes) == 1
+
+
+def test_images_whose_values_would_be_a_guess():
+    needs.modules("PIL")
+    from PIL import Image
+
+    Image.new("F", (1, 1), 0.5).save("real.tif")
+    Image.new("L", (1, 1)).save("grey.png")
+    tensor = TensorSpec("x", (1, 1, 1, 1), "int8", 1)
+    with pytest.raises(UsageError, match="32-bit pixels"):
+        load_cases(["real.tif"], [tensor])
+    with pytest.raises(UsageError, match="Leave out --pixel-range"):
+        load_cases(["grey.png"], [tensor], (0, 1))

@@ -76,6 +76,8 @@ def _print_output(result: RunResult, name: str, cases: NDArray[Any]) -> None:
             text = np.array2string(
                 values.ravel(), 10_000, precision=5, threshold=_VALUES_SHOWN, edgeitems=6
             )
+            if values.size > _VALUES_SHOWN and values.size == values.shape[-1]:
+                text += f", largest at {values.argmax()}"
         else:
             best = np.argsort(-scores[index], kind="stable")[:_CLASSES_SHOWN]
             text = ", ".join(f"class {number} ({scores[index][number]:.3f})" for number in best)

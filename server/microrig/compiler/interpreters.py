@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,19 @@ from microrig.errors import MicrorigError, MissingDependencyError, missing_extra
 
 
 def interpret(
-    model: Path | bytes, cases: Sequence[Case], sources: Sequence[int | str] | None
+    model: Path | bytes,
+    cases: Sequence[Case],
+    sources: Sequence[int | str] | None,
+    layered_cases: int | None,
 ) -> list[ReferenceResult]:
+    if isinstance(model, bytes):
+        results = _tflite_micro(model, cases)
+    elif reference_name(model) == "tflite-micro":
+        results = _tflite_micro(Path(model).read_bytes(), cases)
+    else:
+        results = _onnxruntime(Path(model), cases, sources)
     try:
-        if isinstance(model, bytes):
-            return _tflite_micro(model, cases)
-        if reference_name(model) == "tflite-micro":
-            return _tflite_micro(Path(model).read_bytes(), cases)
-        return _onnxruntime(Path(model), cases, sources)
+        return [*islice(results, layered_cases), *(replace(each, layers={}) for each in results)]
     except ModuleNotFoundError as error:
         if error.name == "tflite_micro":
             raise MissingDependencyError(
@@ -32,7 +39,7 @@ def interpret(
         raise missing_extra("Checking a model against its reference", "tvm") from error
 
 
-def _tflite_micro(data: bytes, cases: Sequence[Case]) -> list[ReferenceResult]:
+def _tflite_micro(data: bytes, cases: Sequence[Case]) -> Iterator[ReferenceResult]:
     from tflite_micro.python.tflite_micro import runtime
 
     from microrig.compiler.tflite.reader import read_model
@@ -53,7 +60,6 @@ def _tflite_micro(data: bytes, cases: Sequence[Case]) -> list[ReferenceResult]:
     def read(tensor: Any) -> Any:
         return np.array(interpreter.GetTensor(tensor.source, 0)["tensor_data"])
 
-    results = []
     for case in cases:
         for index, tensor in enumerate(file.inputs):
             interpreter.set_input(np.array(case[tensor.name], order="C"), index)
@@ -62,8 +68,9 @@ def _tflite_micro(data: bytes, cases: Sequence[Case]) -> list[ReferenceResult]:
             tensor.name: np.array(interpreter.get_output(index))
             for index, tensor in enumerate(file.outputs)
         }
-        results.append(ReferenceResult(outputs, {t.source: read(t) for t in computed}))  # type: ignore[misc]
-    return results
+        yield ReferenceResult(
+            outputs, {t.source: read(t) for t in computed if t.source is not None}
+        )
 
 
 def _resized(data: bytes, file: Any, shapes: dict[str, tuple[int, ...]]) -> bytes:
@@ -84,7 +91,7 @@ def _resized(data: bytes, file: Any, shapes: dict[str, tuple[int, ...]]) -> byte
 
 def _onnxruntime(
     path: Path, cases: Sequence[Case], sources: Sequence[int | str] | None
-) -> list[ReferenceResult]:
+) -> Iterator[ReferenceResult]:
     from microrig.compiler.onnx.files import load_model
     from microrig.compiler.onnx.reference import OnnxReference
 
@@ -95,16 +102,11 @@ def _onnxruntime(
         sources = [t.source for op in operators for t in op.outputs if t.source is not None]
     names = [output.name for output in load_model(path).graph.output]
     reference = OnnxReference(path, map(str, sources))
-    results = []
     for case in cases:
         values = reference.run(case)
         outputs = {name: values[name] for name in names}
-        results.append(
-            ReferenceResult(
-                outputs, {source: values[str(source)] for source in sources if source in values}
-            )
-        )
-    return results
+        layers = {source: values[str(source)] for source in sources if source in values}
+        yield ReferenceResult(outputs, layers)
 
 
 def _shapes(cases: Sequence[Case]) -> dict[str, tuple[int, ...]]:

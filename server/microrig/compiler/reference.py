@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import sys
 import tempfile
@@ -41,30 +42,35 @@ def run_reference(
     cases: Sequence[Case],
     *,
     sources: Sequence[int | str] | None = None,
+    layered_cases: int | None = None,
     timeout: float = 600,
     isolated: bool = True,
 ) -> list[ReferenceResult]:
     """One result for each case. Bytes are a TFLite file.
 
     Naming the `sources` of the layers that are wanted saves importing an ONNX model again.
+    `layered_cases` keeps the layers of only the first so many cases, to save memory.
     An interpreter may abort on a model that it dislikes, so by default it gets its own process.
     """
     if not isolated:
         from microrig.compiler.interpreters import interpret
 
-        return interpret(model, cases, sources)
+        return interpret(model, cases, sources, layered_cases)
     name = reference_name(model)
     with tempfile.TemporaryDirectory(prefix="microrig-reference-") as folder:
         question, answer = Path(folder, "question"), Path(folder, "answer")
-        question.write_bytes(pickle.dumps((model, [dict(case) for case in cases], sources)))
-        command = [
-            sys.executable,
-            "-m",
-            "microrig.compiler.interpreters",
-            str(question),
-            str(answer),
-        ]
-        status, output = run_program(command, timeout_sec=timeout, error=CompileError, check=False)
+        model = model if isinstance(model, bytes) else Path(model).absolute()
+        question.write_bytes(pickle.dumps((model, list(map(dict, cases)), sources, layered_cases)))
+        # Python searches its working folder first, where a user's files could hide modules.
+        search_path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        status, output = run_program(
+            [sys.executable, "-m", "microrig.compiler.interpreters", question, answer],
+            timeout_sec=timeout,
+            error=CompileError,
+            check=False,
+            cwd=folder,
+            env=search_path,
+        )
         if status != 0:
             raise CompileError(
                 f"The reference interpreter, {name}, cannot run this model, so run it without "

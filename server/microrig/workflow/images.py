@@ -25,7 +25,9 @@ def read_pixels(path: Path, shape: tuple[int, ...]) -> tuple[NDArray[Any], str]:
     try:
         with Image.open(path) as opened:
             image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I;16"):  # convert() would clip these, not scale them
+            if image.mode == "F" or (image.mode == "I" and opened.format == "TIFF"):
+                raise UsageError(f"{path} has 32-bit pixels, whose range is unknown. Pass a .npy.")
+            if image.mode.startswith("I"):  # convert() would clip 16 bits, not scale them
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             image = image.convert(_MODES[channels])
     except (OSError, ValueError, Image.DecompressionBombError) as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,12 +115,12 @@ def _assign(arguments: Sequence[str], names: list[str]) -> dict[str, list[tuple[
 
 def _split(argument: str, names: list[str]) -> tuple[str | None, Path]:
     name, file = None, argument
-    if "=" in argument and not Path(argument).is_file():
+    if "=" in argument and not os.path.isfile(argument):
         known = [name for name in names if argument.startswith(f"{name}=")]
         name = max(known, key=len, default=argument.partition("=")[0])
         _require_known(name, names, "")
         file = argument[len(name) + 1 :]
-    if not Path(file).is_file():
+    if not os.path.isfile(file):
         raise UsageError(f"There is no input file {file}.")
     return name, Path(file)
 
@@ -190,13 +191,21 @@ def _read_image(
     cases: Cases, tensor: TensorSpec, path: Path, pixel_range: PixelRange | None
 ) -> Array:
     pixels, done = read_pixels(path, _shape(tensor))
-    if pixel_range is None and tensor.dtype in ("int8", "uint8"):
-        lowest = int(np.iinfo(tensor.dtype).min)
+    is_float = np.dtype(tensor.dtype).kind == "f"
+    has_scale = is_float or tensor.quantization is not None
+    if pixel_range is not None and not has_scale:
+        raise UsageError(
+            f"'{tensor.name}' is {tensor.dtype} with no recorded scale, so it has no real values. "
+            "Leave out --pixel-range."
+        )
+    if pixel_range is None and (tensor.dtype in ("int8", "uint8") or not has_scale):
+        lowest = -128 if tensor.dtype == "int8" else 0
         cases.notes.append(f"The image was {done}, with pixels from {lowest} to {lowest + 255}.")
-        return pixels.astype(np.int16) + lowest
+        return (pixels.astype(np.int16) + lowest).astype(tensor.dtype)
     low, high = pixel_range or (0.0, 1.0)
     cases.notes.append(f"The image was {done}, with pixels from {low:g} to {high:g}.")
-    return pixels * ((high - low) / 255) + low
+    real = pixels * ((high - low) / 255) + low
+    return real.astype(tensor.dtype) if is_float else real
 
 
 def _shape(tensor: TensorSpec) -> tuple[int, ...]:

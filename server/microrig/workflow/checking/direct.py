@@ -15,9 +15,11 @@ def check_directly(
 ) -> Check:
     """Compares every case's outputs, and every layer of the first wrong case or else the first."""
     reference = reference_name(model)
-    expected = run_reference(model, cases)
+    expected = run_reference(model, cases, layered_cases=1)
     problems = [_wrong_output(*pair) for pair in zip(outputs, expected, strict=True)]
     index = next((index for index, problem in enumerate(problems) if problem), 0)
+    if index > 0:
+        (expected[index],) = run_reference(model, [cases[index]])
     layer, layer_problem = _first_wrong_layer(device, cases[index], expected[index])
     if not problems[index] and layer is None:
         return agreement(len(cases), reference)
