@@ -19,8 +19,17 @@ def scale_between(rng, low, high):
     return float(f"{scale:.0e}") if rng.random() < 0.5 else scale
 
 
+def assert_tables_match(builder, outputs):
+    data = builder.finish(outputs)
+    case = {source.name: EVERY_INT8 for source in builder.inputs}
+    (expected,) = run_reference(data, [case], isolated=False)
+    for operator in import_tflite(data).operators:
+        table = quantization.lookup_table(operator)
+        np.testing.assert_array_equal(table, expected.outputs[operator.outputs[0].name])
+
+
 @pytest.mark.parametrize(
-    "name", ["LOGISTIC", "TANH", "HARD_SWISH", "RELU", "RELU6", "LEAKY_RELU", "QUANTIZE"]
+    "name", ["LOGISTIC", "TANH", "HARD_SWISH", "RELU", "RELU6", "LEAKY_RELU", "QUANTIZE", "ABS"]
 )
 def test_tables_for_every_input_at_many_scales(name):
     rng, builder, outputs = np.random.default_rng(0), ModelBuilder(), []
@@ -35,12 +44,7 @@ def test_tables_for_every_input_at_many_scales(name):
         outputs.append(builder.tensor((256,), "int8", *fixed.get(name, free)))
         options = {"options": "LeakyReluOptions", "alpha": rng.choice([0.1, 0.3, 1.5, -0.1, 0.17])}
         builder.operator(name, [source], outputs[-1], **(options if name == "LEAKY_RELU" else {}))
-    data = builder.finish(outputs)
-    case = {source.name: EVERY_INT8 for source in builder.inputs}
-    (expected,) = run_reference(data, [case], isolated=False)
-    for operator in import_tflite(data).operators:
-        table = quantization.lookup_table(operator)
-        np.testing.assert_array_equal(table, expected.outputs[operator.outputs[0].name])
+    assert_tables_match(builder, outputs)
 
 
 @pytest.mark.parametrize("name", ["ADD", "SUB", "MUL", "PRELU"])
@@ -150,3 +154,28 @@ def test_float_constants_keep_every_bit(tmp_path):
     builder.operator("CONCATENATION", parts, output, "ConcatenationOptions")
     host = HostModel(compile_archive(builder.finish([output]), tmp_path))
     assert host.run({"x": 0})["y"].view(np.uint32).tolist() == [*finite, *special, 0]
+
+
+def test_rsqrt_for_every_input_at_many_scales():
+    rng, builder, outputs = np.random.default_rng(0), ModelBuilder(), []
+    scales = [scale_between(rng, 1e-6, 20) for _ in range(500)]
+    pairs = [(scale, scale_between(rng, 1e-4, 1e-2) / scale**0.5) for scale in scales]
+    # Here a multiplier worked out in float32 would change a result.
+    pairs += [(0.36969807744026184, 0.0013739952119067311)]
+    for scale, step in pairs:
+        outputs.append(builder.tensor((256,), "int8", step, -128))
+        builder.operator("RSQRT", [builder.input((256,), "int8", scale, -128)], outputs[-1])
+    assert_tables_match(builder, outputs)
+
+
+@pytest.mark.parametrize("name", ["BATCH_MATMUL", "SQUARED_DIFFERENCE"])
+def test_pairs_of_inputs_at_round_scales(name, tmp_path):
+    builder, outputs = ModelBuilder(), []
+    options = ["BatchMatMulOptions"] if name == "BATCH_MATMUL" else []
+    for scales in [(0.1, 0.3, 0.6), (0.7, 0.1, 1.4), (0.03, 0.05, 0.003), (0.2, 0.9, 0.72)]:
+        inputs = [builder.input((256, 1), "int8", scales[0], 3)]
+        inputs.append(builder.input((1, 256), "int8", scales[1], -5))
+        outputs.append(builder.tensor((256, 256), "int8", scales[2], -9))
+        builder.operator(name, inputs, outputs[-1], *options)
+    case = {source.name: EVERY_INT8.reshape(source.shape) for source in builder.inputs}
+    assert_matches_reference(builder.finish(outputs), [case], tmp_path)

@@ -5,7 +5,7 @@ import pytest
 
 from microrig.compiler.reference import run_reference
 from tests.support.compiled import SANITIZED, HostModel, assert_matches_reference, compile_archive
-from tests.support.random_models import ALL_KINDS, random_model
+from tests.support.random_models import ALL_KINDS, FURTHER_KINDS, random_model
 
 DTYPES = ["int8", "float32"]
 QUICK = ("-O0",)
@@ -19,6 +19,17 @@ def check(model, folder, flags=("-O2",), **request):
 @pytest.mark.parametrize("kind", ALL_KINDS)
 def test_each_operator(kind, dtype, tmp_path, through_tvm):
     check(random_model(ALL_KINDS.index(kind), dtype, [kind], length=3), tmp_path, QUICK)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))]
+)
+def test_each_further_operator(seed, dtype, tmp_path):
+    for number, kind in enumerate(FURTHER_KINDS[dtype]):
+        length = 1 if kind in ("div", "exp", "log", "neg", "sqrt", "square") else 3
+        model = random_model(100 * seed + number, dtype, [kind], length, largest=5)
+        check(model, tmp_path, SANITIZED if seed % 4 == 1 else QUICK)
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -1,5 +1,7 @@
 """Unsupported and damaged models."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -47,6 +49,7 @@ def test_all_the_operators_at_fault_are_listed_once(tmp_path):
     [
         ("RELU", ("uint8", 0.1), ("uint8", 0.1), "uint8 to uint8"),
         ("TANH", ("int16", 0.1), ("int16", 2**-15), "int16 to int16"),
+        ("EXP", ("int8", 0.1), ("int8", 0.1), "int8 to int8 (it supports float32)"),
         ("RELU", ("string",), ("string",), "string tensors"),
         ("RELU", ("int8",), ("int8",), "have no scale"),
         ("RELU", ("int8", [0.1, 0.2]), ("int8", 0.1), "several scales"),
@@ -204,3 +207,13 @@ def test_a_reference_that_aborts_does_not_take_the_caller_down():
     values[0, 7] = 127
     (result,) = run_reference(data, [{"x": values}])
     assert result.outputs[output.name].argmax() == 7
+
+
+def test_the_reference_ignores_modules_in_the_working_folder(tmp_path, monkeypatch):
+    model = random_model(0, length=1)
+    (tmp_path / "random.py").write_text("raise SystemExit('the wrong module')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [folder for folder in sys.path if folder])
+    first, second = run_reference(model.write("."), model.cases(2), layered_cases=1)
+    assert first.layers and not second.layers
+    assert first.outputs.keys() == second.outputs.keys()

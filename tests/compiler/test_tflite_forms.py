@@ -213,3 +213,17 @@ def test_outputs_that_are_inputs_or_constants_and_an_unused_input(tmp_path):
         "x": [1, 2, 3],
         "fixed": [-(2**63), 2**63 - 1],
     }
+
+
+def test_forms_that_tflite_micro_lacks(tmp_path):
+    builder, values = ModelBuilder(), np.int8([[3, -9, 11, 11, -2]])
+    source = builder.input(values.shape, "int8", 0.5, 1, name="x")
+    outputs = [builder.tensor((1,), "int64", name="index")]
+    builder.operator("ARG_MAX", [source, builder.integers(1)], outputs[0])
+    for name, scale in (("NEG", 0.5), ("SQUARE", 0.25)):
+        outputs.append(builder.tensor(values.shape, "int8", scale, name=name))
+        builder.operator(name, [source], outputs[-1])
+    results = HostModel(compile_archive(builder.finish(outputs), tmp_path)).run({"x": values})
+    assert results["index"].tolist() == [2]
+    np.testing.assert_array_equal(results["NEG"], 1 - values)
+    np.testing.assert_array_equal(results["SQUARE"], (values - 1) ** 2)

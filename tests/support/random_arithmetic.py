@@ -139,13 +139,14 @@ def reduce(name, graph, source):
         axes = [1, 2]
     keep = len(axes) == rank or graph.chance(0.5)
     shape = [1 if a in axes else n for a, n in enumerate(source.shape) if keep or a not in axes]
-    same = name != "MEAN" or graph.chance(0.3)
-    output = graph.like(source, shape) if same else graph.result(shape, graph.span(source) / 2)
+    same = name == "REDUCE_MAX" or graph.chance(0.3)
+    span = graph.span(source) * (4 if name == "SUM" else 0.5)
+    output = graph.like(source, shape) if same else graph.result(shape, span)
     inputs = [source, graph.integers([graph.axis(axis, rank) for axis in axes])]
     return graph.operator(name, inputs, output, "ReducerOptions", keepDims=keep)
 
 
-def _partner_shape(graph, shape, may_grow=True):
+def partner_shape(graph, shape, may_grow=True):
     if graph.chance(0.4):
         return shape
     sizes = [1 if graph.chance(0.4) else size for size in shape]
@@ -163,7 +164,7 @@ def binary(name, graph, source):
         other = graph.choice(earlier)
     else:
         span = (2 if name == "MUL" else graph.span(source)) * graph.spread(4)
-        other = graph.operand(_partner_shape(graph, source.shape), *graph.quantization(span))
+        other = graph.operand(partner_shape(graph, source.shape), *graph.quantization(span))
     spans = graph.span(source), graph.span(other)
     span = spans[0] * spans[1] / 2 if name == "MUL" else sum(spans)
     output = graph.result(np.broadcast_shapes(source.shape, other.shape), span)
@@ -174,14 +175,14 @@ def binary(name, graph, source):
 
 def extremum(name, graph, source):
     source = graph.at_most_4d(source)
-    other = graph.operand(_partner_shape(graph, source.shape), source.scale, source.zero_point)
+    other = graph.operand(partner_shape(graph, source.shape), source.scale, source.zero_point)
     output = graph.like(source, np.broadcast_shapes(source.shape, other.shape))
     return graph.operator(name, [source, other], output, "MaximumMinimumOptions")
 
 
 def prelu(graph, source):
     source = graph.at_most_4d(source)
-    shape = _partner_shape(graph, source.shape, may_grow=False) or (1,)
+    shape = partner_shape(graph, source.shape, may_grow=False) or (1,)
     alpha = graph.operand(shape, *graph.quantization(graph.spread(2)))
     return graph.operator("PRELU", [source, alpha], graph.result(source.shape, graph.span(source)))
 

@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.random_arithmetic import ARITHMETIC
+from tests.support.random_further import FLOAT_ONLY, FURTHER
 from tests.support.random_graph import RandomGraph, random_values
 from tests.support.random_layout import LAYOUT, LAYOUT_EXTRAS
 
-_STEPS = {**ARITHMETIC, **LAYOUT, **LAYOUT_EXTRAS}
+_STEPS = {**ARITHMETIC, **LAYOUT, **LAYOUT_EXTRAS, **FURTHER, **FLOAT_ONLY}
 
-ALL_KINDS = tuple(_STEPS)
+#: The operators that every back end's tests draw from.
+ALL_KINDS = (*ARITHMETIC, *LAYOUT, *LAYOUT_EXTRAS)
+#: Less common ones, by the type that tflite-micro runs them in.
+FURTHER_KINDS = {"int8": (*FURTHER,), "float32": (*FURTHER, *FLOAT_ONLY)}
 #: The operators that most models are made of.
 CORE_KINDS = tuple(
     kind

@@ -11,8 +11,10 @@ transpose_conv2d    x, weights OHWI, bias             strides, padding, activati
 fully_connected     x (rows of I), weights OI, bias   activation
 average_pool2d      x                                 window, strides, padding, activation
 max_pool2d          x                                 window, strides, padding, activation
-mean                x                                 axes, keep_dims
-add, sub, mul       a, b (broadcast)                  activation
+mean, sum           x                                 axes, keep_dims
+arg_max, arg_min    x (stored values)                 axis
+add, sub, mul, div  a, b (broadcast)                  activation
+squared_difference  a, b (broadcast)
 maximum, minimum    a, b (broadcast; stored values)
 concatenate         any number                        axis
 pad                 x                                 widths ((before, after), ...), value (stored)
@@ -20,15 +22,18 @@ reshape             x                                 (squeeze and expand_dims t
 transpose           x                                 permutation
 strided_slice       x                                 begin, steps, sizes (one for each axis of x)
 take                x                                 axis, indices (a tuple, all in range)
+resize_bilinear     x                                 rows, columns: (before, after, share of after)
 softmax             x                                 beta
 relu                x                                 activation, rescale (false for int8 ReLU6)
 leaky_relu          x                                 alpha
 prelu               x, alpha (broadcast)
 logistic, tanh, hard_swish, quantize, dequantize      x
+abs, rsqrt, sqrt, exp, log                            x
 
 Any input may be a constant. Operators that only move values (reshape to take, concatenate, pad)
 copy the stored values. The output of transpose_conv2d starts `top` rows into the full result, and
-its `bottom` and `right` are negative where it reaches past that result.
+its `bottom` and `right` are negative where it reaches past that result. The shares of an int8
+resize_bilinear are whole 1024ths.
 
 Operators of ONNX and Relax models that have no such form keep Relax's name, such as
 "relax.nn.conv2d", with Relax's attributes as plain values and their TIR in `function`.

@@ -12,6 +12,8 @@ MOVING_KINDS = frozenset({"concatenate", "pad", "reshape", "strided_slice", "tak
 WEIGHTED_KINDS = frozenset({"conv2d", "depthwise_conv2d", "fully_connected", "transpose_conv2d"})
 LARGEST_TENSOR_BYTES = 2**31 - 1
 
+_FLOAT_KINDS = frozenset({"div", "exp", "log", "sqrt"})
+_INDEX_KINDS = frozenset({"arg_max", "arg_min"})
 _QUANTIZED_TYPES = ("int8", "uint8", "int16")
 #: Within these, every multiplier that three scales can give is a finite float32.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-15, 1e10
@@ -50,17 +52,11 @@ def unsupported_reason(operator: Operator) -> str | None:
     if any(tensor.size_bytes > LARGEST_TENSOR_BYTES for tensor in tensors):
         return "a tensor of 2 GiB or more"
     if not _types_are_supported(operator, tensors):
-        if operator.kind in WEIGHTED_KINDS and [t.dtype for t in tensors[:2]] == [
-            "float32",
-            "int8",
-        ]:
-            return "int8 weights with float32 activations (quantize the whole model, or none of it)"
-        inputs = ", ".join(tensor.dtype for tensor in tensors[:-1])
-        return f"{inputs} to {tensors[-1].dtype} (it supports float32, or int8 throughout)"
+        return _type_reason(operator.kind, [tensor.dtype for tensor in tensors])
     if operator.kind == "concatenate":
         differ = len({tensor.quantization for tensor in tensors}) > 1
         return "inputs that are quantized differently" if differ else None
-    if operator.kind in MOVING_KINDS:
+    if operator.kind in MOVING_KINDS | _INDEX_KINDS:
         return None
     return _quantization_reason(operator, [t for t in tensors if t.dtype in _QUANTIZED_TYPES])
 
@@ -77,6 +73,10 @@ def _types_are_supported(operator: Operator, tensors: list[Tensor]) -> bool:
     kind, types = operator.kind, [tensor.dtype for tensor in tensors]
     if kind in MOVING_KINDS:
         return len(set(types)) == 1 and types[0] != "float16"
+    if kind in _FLOAT_KINDS:
+        return set(types) == {"float32"}
+    if kind in _INDEX_KINDS:
+        return types[0] in ("float32", *_QUANTIZED_TYPES) and types[1] in ("int32", "int64")
     if kind == "quantize":
         return types[0] in ("float32", *_QUANTIZED_TYPES) and types[1] in _QUANTIZED_TYPES
     if kind == "dequantize":
@@ -86,6 +86,13 @@ def _types_are_supported(operator: Operator, tensors: list[Tensor]) -> bool:
     if kind in WEIGHTED_KINDS and len(types) == 4 and types[0] == "int8":
         return types == ["int8", "int8", "int32", "int8"]
     return set(types) in ({"float32"}, {"int8"})
+
+
+def _type_reason(kind: str, types: list[str]) -> str:
+    if kind in WEIGHTED_KINDS and types[:2] == ["float32", "int8"]:
+        return "int8 weights with float32 activations (quantize the whole model, or none of it)"
+    supported = "float32" if kind in _FLOAT_KINDS else "float32, or int8 throughout"
+    return f"{', '.join(types[:-1])} to {types[-1]} (it supports {supported})"
 
 
 def _quantization_reason(operator: Operator, tensors: list[Tensor]) -> str | None:
@@ -137,6 +144,10 @@ def _largest_gain(operator: Operator) -> float:
     ]
     if operator.kind in (*WEIGHTED_KINDS, "mul"):
         return math.prod(scales)
+    if operator.kind == "squared_difference":
+        return (max(scales) / 64) ** 2
+    if operator.kind == "rsqrt":
+        return 2**-20 / math.sqrt(scales[0])
     if operator.kind == "prelu":
         return max(scales[0], math.prod(scales))
     slope: float = max(abs(operator.attributes.get("alpha", 1)), 1)

@@ -85,6 +85,19 @@ def _exp_near_zero(values: Integers) -> Integers:
     return centre + high_multiply(centre, series)
 
 
+def inverse_root(counts: Integers) -> Integers:
+    """2**20 / sqrt(n), for n from 1 to 255: five steps of Newton in Q3, starting from 1."""
+    # Each n is multiplied by the power of four that puts it between 2**27 and 2**29.
+    fours = (29 - np.frexp(counts)[1].astype(np.int64)) // 2
+    half = (counts << 2 * fours) >> 2
+    guess = np.full_like(counts, 2**28)
+    for _ in range(5):
+        cube = saturating_shift(high_multiply(high_multiply(guess, guess), guess), 6)
+        guess = saturating_shift(high_multiply(guess, 3 * 2**27) - high_multiply(half, cube), 3)
+    roots = high_multiply(high_multiply(guess, q31(math.sqrt(0.5))), 2**9 << fours)
+    return _integers(np.where(counts == 1, 2**20, roots))
+
+
 #: Newton's first guess at 1/d on [1/2, 1] is 48/17 - 32/17 d. These are in Q2.
 NEWTON_INTERCEPT = q31(48 / 17 / 4)
 NEWTON_SLOPE = q31(-32 / 17 / 4)

@@ -83,12 +83,12 @@ def folded_bias(operator: Operator) -> NDArray[np.int32]:
 
 
 def add_parameters(operator: Operator) -> AddParameters:
-    """For add and for sub."""
+    """For add, sub and squared_difference, which squares before the last rescaling."""
     first, second = (scale_of(tensor) for tensor in operator.inputs)
-    output = operator.outputs[0]
-    left_shift = 15 if output.dtype == "int16" else 20
+    left_shift, power = (7, 2) if operator.kind == "squared_difference" else (20, 1)
     common = 2 * max(first, second)
-    ratios = [first / common, second / common, common / (2**left_shift * scale_of(output))]
+    step = (common / 2**left_shift) ** power
+    ratios = [first / common, second / common, step / scale_of(operator.outputs[0])]
     return AddParameters(left_shift, *map(quantize_multiplier, ratios))
 
 
@@ -108,7 +108,9 @@ def prelu_multipliers(operator: Operator) -> tuple[Multiplier, Multiplier]:
 
 
 def mean_multiplier(operator: Operator) -> Multiplier:
-    """For the sum of the inputs less their zero points. It includes the division."""
+    """For the sum of the inputs less their zero points. A mean's includes the division."""
+    if operator.kind == "sum":
+        return requantize_multiplier(operator)
     source = operator.inputs[0]
     assert source is not None
     count = math.prod(source.shape[axis] for axis in operator.attributes["axes"])

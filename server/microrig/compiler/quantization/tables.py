@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from microrig.compiler.quantization.fixed_point import (
     INT32_MAX,
     Integers,
     exp_of_negative,
+    inverse_root,
     quantize_multiplier,
     rescale,
     rounding_shift,
@@ -75,6 +78,15 @@ def _leaky_relu(operator: Operator, centred: Integers) -> Integers:
     return np.where(centred < 0, negative, rescale(centred, *upper)) + zero_point_of(output)
 
 
+def _rsqrt(operator: Operator, centred: Integers) -> Integers:
+    """An input of zero or less gives the greatest value."""
+    output = operator.outputs[0]
+    divisor = math.sqrt(scale_of(operator.inputs[0])) * scale_of(output)
+    value, shift = quantize_multiplier(1 / divisor)
+    steps = rescale(inverse_root(np.maximum(centred, 1)), value, max(shift - 20, -32))
+    return np.where(centred > 0, steps + zero_point_of(output), stored_range(output)[1])
+
+
 def _to_q4(operator: Operator, centred: Integers) -> tuple[Integers, int]:
     """The inputs in Q4, and the distance from zero at which the result is saturated instead."""
     multiplier = quantize_multiplier(scale_of(operator.inputs[0]) * 2**27)
@@ -129,12 +141,14 @@ def _saturate_short(values: Integers) -> Integers:
     return np.clip(values, -(2**15), 2**15 - 1)
 
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[[Operator, Integers], Integers]] = {
+    "abs": lambda operator, centred: _quantize(operator, np.abs(centred)),
     "hard_swish": _hard_swish,
     "leaky_relu": _leaky_relu,
     "logistic": _logistic,
     "quantize": _quantize,
     "relu": _relu,
+    "rsqrt": _rsqrt,
     "tanh": _tanh,
 }
 TABLE_KINDS = frozenset(_FUNCTIONS)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from microrig.compiler.folding import fold
 from microrig.compiler.graph import Operator, Tensor
 from microrig.compiler.support import UnsupportedError
@@ -23,6 +25,13 @@ def require(condition: object, problem: str) -> None:
 def resolve_axis(axis: int, rank: int) -> int:
     require(-rank <= axis < rank, f"axis {axis} is outside {rank} dimensions")
     return axis % rank
+
+
+def broadcast_shape(first: Sequence[int], second: Sequence[int]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(tuple(first), tuple(second))
+    except ValueError:
+        raise DamagedError("the shapes of its inputs do not broadcast") from None
 
 
 class Conversion:

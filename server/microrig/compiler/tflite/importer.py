@@ -12,7 +12,7 @@ from microrig.compiler.support import (
     refusal,
     unsupported_reason,
 )
-from microrig.compiler.tflite import arithmetic, layout, resampling
+from microrig.compiler.tflite import elementwise, layout, reductions, resampling, weighted
 from microrig.compiler.tflite.conversion import Conversion, require
 from microrig.compiler.tflite.reader import (
     DamagedError,
@@ -22,7 +22,11 @@ from microrig.compiler.tflite.reader import (
 )
 from microrig.errors import CompileError, UsageError, suggestion
 
-CONVERTERS = {**arithmetic.CONVERTERS, **layout.CONVERTERS, **resampling.CONVERTERS}
+CONVERTERS = {
+    name: converter
+    for group in (elementwise, layout, reductions, resampling, weighted)
+    for name, converter in group.CONVERTERS.items()
+}
 
 
 def import_tflite(

@@ -1,4 +1,4 @@
-"""Converters for the operators that repeat or interleave values: takes and transposes."""
+"""Converters for the operators that resize, repeat or interleave values."""
 
 from __future__ import annotations
 
@@ -70,6 +70,25 @@ def _resize_nearest(node: Conversion) -> None:
     reshape_to(node, result, result.shape)
 
 
+def _resize_bilinear(node: Conversion) -> None:
+    source, sizes, taps = node.input(0, rank=4), node.integers(1, 2), []
+    corners, centres = node.option("AlignCorners", False), node.option("HalfPixelCenters", False)
+    for size, wanted in zip(source.shape[1:3], sizes, strict=True):
+        require(0 < wanted < _LONGEST_AXIS, "its size is impossible")
+        ends = int(corners and wanted > 1)
+        span, steps = size - ends, wanted - ends
+        if source.dtype == "int8":
+            stride = (1024 * span + steps // 2) // steps
+            positions = (np.arange(wanted) * stride + centres * (stride // 2 - 512)) / 1024
+        else:
+            offset, ratio = np.float32(centres / 2), np.float32(span) / np.float32(steps)
+            positions = (np.arange(wanted, dtype=np.float32) + offset) * ratio - offset
+        inside = np.clip(positions, 0, size - 1).tolist()
+        taps.append(tuple((math.floor(at), math.ceil(at), at % 1) for at in inside))
+    shape = (source.shape[0], *sizes, source.shape[3])
+    node.emit("resize_bilinear", [source], shape, rows=taps[0], columns=taps[1])
+
+
 def _shuffle(
     node: Conversion, source: Tensor, split: Sequence[int], order: tuple[int, ...]
 ) -> Tensor:
@@ -130,6 +149,7 @@ CONVERTERS: dict[str, Callable[[Conversion], None]] = {
     "DEPTH_TO_SPACE": _depth_to_space,
     "GATHER": _gather,
     "MIRROR_PAD": _mirror_pad,
+    "RESIZE_BILINEAR": _resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
     "SPACE_TO_BATCH_ND": _space_to_batch,
     "SPACE_TO_DEPTH": _space_to_depth,

@@ -50,16 +50,16 @@ def _map(make_rule: Callable[[Operands], Rule], operands: Operands) -> Expressio
     return compute(shape, element)
 
 
-def _add(sign: int, operands: Operands) -> Rule:
+def _add(combine: Rule, operands: Operands) -> Rule:
+    """For the operators that first bring both inputs to one scale."""
     if not operands.quantized:
-        return lambda a, b: operands.clamped(a + b if sign > 0 else a - b)
+        return lambda a, b: operands.clamped(combine(a, b))
     parameters = quantization.add_parameters(operands.operator)
 
     def rule(a: Expression, b: Expression) -> Expression:
         first = rescale(operands.centred(0, a) * 2**parameters.left_shift, *parameters.first)
         second = rescale(operands.centred(1, b) * 2**parameters.left_shift, *parameters.second)
-        total = first + second if sign > 0 else first - second
-        return operands.stored(rescale(total, *parameters.output))
+        return operands.stored(rescale(combine(first, second), *parameters.output))
 
     return rule
 
@@ -102,10 +102,15 @@ def _activation(operands: Operands) -> Rule:
     zero, one, three, six = map(operands.real, (0, 1, 3, 6))
     alpha = operands.real(operands.attributes.get("alpha", 0))
     rules: dict[str, Rule] = {
+        "abs": te.abs,
+        "exp": te.exp,
         "hard_swish": lambda x: x * te.min(six, te.max(zero, x + three)) / six,
         "leaky_relu": lambda x: tirx.Select(x > zero, x, x * alpha),
+        "log": te.log,
         "logistic": lambda x: one / (one + te.exp(zero - x)),
         "relu": operands.clamped,
+        "rsqrt": lambda x: one / te.sqrt(x),
+        "sqrt": te.sqrt,
         "tanh": te.tanh,
     }
     return rules[operands.operator.kind]
@@ -128,14 +133,17 @@ def _dequantize(operands: Operands) -> Rule:
 
 
 _RULES: dict[str, Callable[[Operands], Rule]] = {
-    "add": partial(_add, 1),
+    "add": partial(_add, lambda a, b: a + b),
     "dequantize": _dequantize,
+    "div": lambda operands: lambda a, b: operands.clamped(a / b),
     "maximum": lambda operands: te.max,
     "minimum": lambda operands: te.min,
     "mul": _mul,
     "prelu": _prelu,
     "quantize": _quantize,
-    "sub": partial(_add, -1),
+    "squared_difference": partial(_add, lambda a, b: (a - b) * (a - b)),
+    "sub": partial(_add, lambda a, b: a - b),
+    **dict.fromkeys(("abs", "exp", "log", "rsqrt", "sqrt"), _activation),
     **dict.fromkeys(("hard_swish", "leaky_relu", "logistic", "relu", "tanh"), _activation),
 }
 DEFINITIONS = {kind: partial(_map, make_rule) for kind, make_rule in _RULES.items()}

@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 from tvm import te, tirx
 
-from microrig.compiler.c.lowering.operands import Expression, Operands, choose, compute
+from microrig.compiler.c.lowering.operands import Expression, Operands, around, choose, compute
 
 
 def _copy(operands: Operands) -> Expression:
@@ -36,12 +36,8 @@ def _strided_slice(operands: Operands) -> Expression:
     )
 
 
-def _around(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-
-
 def _take(operands: Operands) -> Expression:
-    outer, size, inner = _around(operands.tensor(0).shape, operands.attributes["axis"])
+    outer, size, inner = around(operands.tensor(0).shape, operands.attributes["axis"])
     source = operands.input(0, "values", (outer, size, inner))
     indices = np.array(operands.attributes["indices"], np.min_scalar_type(-size))
     table = operands.table("indices", indices)

@@ -75,6 +75,11 @@ def compute(shape: Sequence[int], rule: Any, name: str = "output") -> Expression
     return te.compute([int(size) for size in shape], rule, name)
 
 
+def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """The shape as three axes: those before `axis`, itself, and those after it."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
 def reduce_axis(extent: int, name: str) -> Expression:
     return te.reduce_axis((0, int(extent)), name)
 

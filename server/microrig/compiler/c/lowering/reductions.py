@@ -1,8 +1,9 @@
-"""Pooling, mean and softmax."""
+"""Operators that combine several values of one input: pooling, sums, resizing and softmax."""
 
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 from tvm import te, tirx
@@ -11,6 +12,7 @@ from microrig.compiler import quantization
 from microrig.compiler.c.lowering.operands import (
     Expression,
     Operands,
+    around,
     choose,
     compute,
     helper,
@@ -67,7 +69,7 @@ def _average_pool(operands: Operands) -> Expression:
     return compute(operands.output.shape, rule)
 
 
-def _mean(operands: Operands) -> Expression:
+def _mean_or_sum(operands: Operands) -> Expression:
     source, sizes = operands.input(0, "values"), operands.tensor(0).shape
     taps = {axis: reduce_axis(sizes[axis], f"k{axis}") for axis in operands.attributes["axes"]}
     shape = [size for axis, size in enumerate(sizes) if axis not in taps]
@@ -82,8 +84,49 @@ def _mean(operands: Operands) -> Expression:
     if operands.quantized:
         multiplier = quantization.mean_multiplier(operands.operator)
         return compute(shape, lambda *at: operands.stored(rescale(total[at], *multiplier)))
-    count = operands.real(math.prod(sizes[axis] for axis in taps))
-    return compute(shape, lambda *at: total[at] / count)
+    count = math.prod(sizes[axis] for axis in taps) if operands.operator.kind == "mean" else 1
+    return compute(shape, lambda *at: total[at] / operands.real(count))
+
+
+def _first_index_of(reducer: Expression, operands: Operands) -> Expression:
+    outer, size, inner = around(operands.tensor(0).shape, operands.attributes["axis"])
+    source = operands.input(0, "values", (outer, size, inner))
+    first, second = reduce_axis(size, "first"), reduce_axis(size, "second")
+    best = compute((outer, inner), lambda i, j: reducer(source[i, first, j], first), "best")
+
+    def earliest(i: Expression, j: Expression) -> Expression:
+        return te.min(tirx.Select(source[i, second, j] == best[i, j], second, size - 1), second)
+
+    index = compute((outer, inner), earliest, "index")
+    return compute((outer, inner), lambda i, j: index[i, j].astype(operands.output.dtype))
+
+
+def _resize_bilinear(operands: Operands) -> Expression:
+    source = operands.input(0, "image")
+    whole = 1024 if operands.quantized else operands.real(1)
+
+    def blend(name: str) -> Expression:
+        taps = np.array(operands.attributes[name])
+        places = operands.table(name, taps[:, :2].astype(np.int32))
+        stored = np.int16(taps[:, 2] * 1024) if operands.quantized else np.float32(taps[:, 2])
+        shares = operands.table(f"{name}_shares", np.asarray(stored))
+
+        def mixed(at: Expression, read: Expression) -> Expression:
+            share = _widened(operands, shares[at])
+            return read(places[at, 0]) * (whole - share) + read(places[at, 1]) * share
+
+        return mixed
+
+    down, across = blend("rows"), blend("columns")
+
+    def rule(batch: Expression, y: Expression, x: Expression, channel: Expression) -> Expression:
+        def along(row: Expression) -> Expression:
+            return across(x, lambda column: _widened(operands, source[batch, row, column, channel]))
+
+        total = down(y, along)
+        return helper("rounding_shift", total, 20).astype("int8") if operands.quantized else total
+
+    return compute(operands.output.shape, rule)
 
 
 def _softmax(operands: Operands) -> Expression:
@@ -130,8 +173,12 @@ def _softmax(operands: Operands) -> Expression:
 
 
 DEFINITIONS = {
+    "arg_max": partial(_first_index_of, te.max),
+    "arg_min": partial(_first_index_of, te.min),
     "average_pool2d": _average_pool,
     "max_pool2d": _max_pool,
-    "mean": _mean,
+    "mean": _mean_or_sum,
+    "resize_bilinear": _resize_bilinear,
     "softmax": _softmax,
+    "sum": _mean_or_sum,
 }

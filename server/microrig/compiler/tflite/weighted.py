@@ -1,4 +1,4 @@
-"""Converters for the operators that compute. Each works out its output's shape, to check it."""
+"""Converters for convolutions, matrix products and pooling."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from microrig.compiler.graph import Tensor
-from microrig.compiler.support import UnsupportedError, quantized_alike
-from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
+from microrig.compiler.support import UnsupportedError
+from microrig.compiler.tflite.conversion import UNBOUNDED, Conversion, broadcast_shape, require
 from microrig.compiler.tflite.layout import slice_along
-from microrig.compiler.tflite.reader import DamagedError
 
 _SAME, _VALID = 0, 1
 _MOST_GROUPS = 1024
@@ -162,100 +161,59 @@ def _fully_connected(node: Conversion) -> None:
     node.emit("fully_connected", inputs, shape, activation=node.activation())
 
 
+def _matrices(node: Conversion, tensor: Tensor, transpose: bool) -> Tensor:
+    """The tensor as a stack of matrices."""
+    require(len(tensor.shape) >= 2, "its inputs must be matrices")
+    *batches, rows, columns = tensor.shape
+    count = math.prod(batches)
+    stack = node.step("reshape", [tensor], (count, rows, columns))
+    if not transpose:
+        return stack
+    return node.step("transpose", [stack], (count, columns, rows), permutation=(0, 2, 1))
+
+
+def _batch_matmul(node: Conversion) -> None:
+    """A dense layer for each pair of matrices, or one for all if they share the second."""
+    first, second = node.input(0), node.input(1)
+    left = _matrices(node, first, node.option("AdjX", False))
+    right = _matrices(node, second, not node.option("AdjY", False))
+    require(left.shape[2] == right.shape[2], "its matrices do not fit each other")
+    batches = broadcast_shape(first.shape[:-2], second.shape[:-2])
+    rows, channels = left.shape[1], right.shape[1]
+
+    def product(source: Tensor, index: int) -> Tensor:
+        weights = node.step("reshape", [slice_along(node, right, 0, index, 1)], right.shape[1:])
+        result = node.temporary((source.shape[0] * rows, channels), node.output)
+        inputs = [source, weights, None]
+        return node.emit("fully_connected", inputs, result.shape, result, activation=UNBOUNDED)
+
+    def order(tensor: Tensor) -> list[int]:
+        numbers = np.arange(math.prod(tensor.shape[:-2])).reshape(tensor.shape[:-2])
+        return list(np.broadcast_to(numbers, batches).reshape(-1).tolist())
+
+    if right.shape[0] == 1:
+        joined = product(left, 0)
+    elif 0 < math.prod(batches) <= _MOST_GROUPS:
+        pairs = zip(order(first), order(second), strict=True)
+        parts = [product(slice_along(node, left, 0, i, 1), j) for i, j in pairs]
+        joined = node.step("concatenate", parts, (len(parts) * rows, channels), axis=0)
+    else:
+        raise UnsupportedError(f"no pair of matrices, or more than {_MOST_GROUPS}")
+    node.emit("reshape", [joined], (*batches, rows, channels))
+
+
 def _pool(kind: str, node: Conversion) -> None:
     source, window = node.input(0, rank=4), node.positive("FilterHeight", "FilterWidth")
     leading, attributes = _geometry(node, source, window)
     node.emit(kind, [source], (*leading, source.shape[3]), window=window, **attributes)
 
 
-def _reduced(node: Conversion) -> tuple[tuple[int, ...], list[int]]:
-    """The axes that a reduction removes, and the shape that is left."""
-    shape = node.input(0).shape
-    axes = tuple(sorted({resolve_axis(axis, len(shape)) for axis in node.integers(1)}))
-    if node.option("KeepDims", False):
-        return axes, [1 if axis in axes else size for axis, size in enumerate(shape)]
-    return axes, [size for axis, size in enumerate(shape) if axis not in axes]
-
-
-def _mean(node: Conversion) -> None:
-    axes, shape = _reduced(node)
-    keep_dims = bool(node.option("KeepDims", False))
-    node.emit("mean", [node.input(0)], shape, axes=axes, keep_dims=keep_dims)
-
-
-def _reduce_max(node: Conversion) -> None:
-    """A maximum over an axis is a pooling whose window is that axis."""
-    axes, shape = _reduced(node)
-    value = node.input(0)
-    if not quantized_alike(value, node.output):
-        raise UnsupportedError("an output that is quantized differently from its input")
-    sizes = list(value.shape)
-    for axis in axes:
-        outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])
-        value = node.step(
-            "max_pool2d",
-            [node.step("reshape", [value], (outer, sizes[axis], 1, inner))],
-            (outer, 1, 1, inner),
-            window=(sizes[axis], 1),
-            strides=(1, 1),
-            padding=((0, 0), (0, 0)),
-            activation=node.activation(),
-        )
-        sizes[axis] = 1
-    node.emit("reshape", [value], shape)
-
-
-def _broadcast(kind: str, node: Conversion) -> None:
-    inputs = [node.input(0), node.input(1)]
-    try:
-        shape = np.broadcast_shapes(inputs[0].shape, inputs[1].shape)
-    except ValueError:
-        raise DamagedError("the shapes of its inputs do not broadcast") from None
-    attributes: dict[str, Any] = {}
-    if kind in ("add", "sub", "mul"):
-        attributes["activation"] = node.activation()
-    node.emit(kind, inputs, shape, **attributes)
-
-
-def _unary(kind: str, node: Conversion, **attributes: Any) -> None:
-    node.emit(kind, [node.input(0)], node.input(0).shape, **attributes)
-
-
-def _softmax(node: Conversion) -> None:
-    beta = node.option("Beta")
-    require(0 <= beta < math.inf and node.input(0).shape, "its beta or its input is impossible")
-    _unary("softmax", node, beta=beta)
-
-
-def _leaky_relu(node: Conversion) -> None:
-    require(math.isfinite(node.option("Alpha")), "its alpha is not a number")
-    _unary("leaky_relu", node, alpha=node.option("Alpha"))
-
-
 CONVERTERS: dict[str, Callable[[Conversion], None]] = {
-    "ADD": partial(_broadcast, "add"),
     "AVERAGE_POOL_2D": partial(_pool, "average_pool2d"),
+    "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": _depthwise_conv,
-    "DEQUANTIZE": partial(_unary, "dequantize"),
     "FULLY_CONNECTED": _fully_connected,
-    "HARD_SWISH": partial(_unary, "hard_swish"),
-    "LEAKY_RELU": _leaky_relu,
-    "LOGISTIC": partial(_unary, "logistic"),
-    "MAXIMUM": partial(_broadcast, "maximum"),
     "MAX_POOL_2D": partial(_pool, "max_pool2d"),
-    "MEAN": _mean,
-    "MINIMUM": partial(_broadcast, "minimum"),
-    "MUL": partial(_broadcast, "mul"),
-    "PRELU": partial(_broadcast, "prelu"),
-    "QUANTIZE": partial(_unary, "quantize"),
-    "REDUCE_MAX": _reduce_max,
-    "RELU": partial(_unary, "relu", activation=(0.0, math.inf), rescale=True),
-    "RELU6": partial(_unary, "relu", activation=(0.0, 6.0), rescale=False),
-    "RELU_0_TO_1": partial(_unary, "relu", activation=(0.0, 1.0), rescale=True),
-    "RELU_N1_TO_1": partial(_unary, "relu", activation=(-1.0, 1.0), rescale=True),
-    "SOFTMAX": _softmax,
-    "SUB": partial(_broadcast, "sub"),
-    "TANH": partial(_unary, "tanh"),
     "TRANSPOSE_CONV": _transpose_conv,
 }

@@ -1,0 +1,100 @@
+"""Random operators from beyond the classifiers: normalization, attention, decoding and resizing."""
+
+from functools import partial
+
+import numpy as np
+
+from tests.support.random_arithmetic import partner_shape, rectify, reduce
+
+
+def resize_bilinear(graph, source):
+    source = graph.image(source)
+    sizes = [graph.choice([graph.size(), min(2 * size, 16)]) for size in source.shape[1:3]]
+    mode = graph.choice([{}, {"alignCorners": True}, {"halfPixelCenters": True}])
+    output = graph.like(source, (source.shape[0], *sizes, source.shape[3]))
+    inputs = [source, graph.integers(sizes)]
+    return graph.operator("RESIZE_BILINEAR", inputs, output, "ResizeBilinearOptions", **mode)
+
+
+def first_index(name, graph, source):
+    """The indices become an output, and the graph goes on from the source."""
+    source = graph.image(source)
+    axis = graph.between(0, 3)
+    output = graph.builder.tensor(source.shape[:axis] + source.shape[axis + 1 :], "int32")
+    options, int32 = f"Arg{name[4:].title()}Options", graph.builder.schema.TensorType.INT32
+    inputs = [source, graph.integers([graph.axis(axis, 4)])]
+    graph.loose_ends.append(graph.operator(name, inputs, output, options, outputType=int32))
+    return graph.reshape(source, source.shape)
+
+
+def squared_difference(graph, source):
+    source = graph.at_most_4d(source)
+    span = graph.span(source) * graph.spread(4)
+    other = graph.operand(partner_shape(graph, source.shape), *graph.quantization(span))
+    shape = np.broadcast_shapes(source.shape, other.shape)
+    output = graph.result(shape, (graph.span(source) + graph.span(other)) ** 2)
+    return graph.operator("SQUARED_DIFFERENCE", [source, other], output)
+
+
+def batch_matmul(graph, source):
+    source = graph.image(source)
+    flip_first, flip_second = graph.chance(0.3), graph.chance(0.5)
+    rows, depth = source.shape[:1:-1] if flip_first else source.shape[2:]
+    columns = graph.size()
+    batches = partner_shape(graph, source.shape[:2])
+    scale, zero_point = graph.quantization(graph.spread(2) / depth**0.5)
+    shape = (*batches, *((columns, depth) if flip_second else (depth, columns)))
+    if graph.chance(0.5):
+        other = graph.builder.input(shape, graph.dtype, scale, zero_point)
+    else:
+        other = graph.operand(shape, scale, 0)
+    shape = (*np.broadcast_shapes(source.shape[:2], batches), rows, columns)
+    output = graph.result(shape, graph.span(source))
+    options = {"adjX": flip_first, "adjY": flip_second}
+    return graph.operator("BATCH_MATMUL", [source, other], output, "BatchMatMulOptions", **options)
+
+
+def _above_zero(graph, source):
+    if graph.quantized:
+        output = graph.builder.tensor(source.shape, "int8", source.scale * graph.spread(2), -128)
+        return graph.operator("ABS", [source], output)
+    source = graph.at_most_4d(source)
+    inputs = [graph.operator("ABS", [source], graph.like(source))]
+    inputs.append(graph.builder.constant(np.float32([0.5])))
+    return graph.operator("ADD", inputs, graph.like(source), "AddOptions")
+
+
+def rsqrt(graph, source):
+    source = _above_zero(graph, source)
+    output = graph.result(source.shape, 2 * graph.span(source) ** -0.5)
+    return graph.operator("RSQRT", [source], output)
+
+
+def in_float(name, graph, source):
+    """tflite-micro has these for float32 only."""
+    if name in ("SQRT", "LOG"):
+        source = _above_zero(graph, source)
+    elif name in ("EXP", "SQUARE"):
+        source = graph.operator("TANH", [source], graph.like(source))
+    elif name == "DIV":
+        source = graph.at_most_4d(source)
+        divisor = _above_zero(graph, graph.new_input(partner_shape(graph, source.shape) or (1,)))
+        output = graph.like(source, np.broadcast_shapes(source.shape, divisor.shape))
+        options = {"fusedActivationFunction": graph.activation()}
+        return graph.operator(name, [source, divisor], output, "DivOptions", **options)
+    return graph.operator(name, [source], graph.like(source))
+
+
+FLOAT_ONLY = {
+    name.lower(): partial(in_float, name) for name in ("DIV", "EXP", "LOG", "NEG", "SQRT", "SQUARE")
+}
+FURTHER = {
+    "abs": partial(rectify, "ABS"),
+    "arg_max": partial(first_index, "ARG_MAX"),
+    "arg_min": partial(first_index, "ARG_MIN"),
+    "batch_matmul": batch_matmul,
+    "resize_bilinear": resize_bilinear,
+    "rsqrt": rsqrt,
+    "squared_difference": squared_difference,
+    "sum": partial(reduce, "SUM"),
+}
