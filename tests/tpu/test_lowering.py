@@ -15,7 +15,7 @@ from microrig.compiler.stablehlo.module import lower_graph
 from microrig.compiler.tflite import import_tflite
 from microrig.errors import CompileError
 from tests.support import needs
-from tests.support.random_models import ALL_KINDS, random_model
+from tests.support.random_models import ALL_KINDS, FURTHER_KINDS, random_model
 
 
 def with_every_layer_as_output(data):
@@ -42,6 +42,14 @@ def test_each_operator(jax_child, kind, dtype):
     for seed in range(2):
         model = random_model(seed, dtype, kinds=[kind], length=2)
         assert_layers_match(jax_child, model.data, model.cases())
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [(kind, dtype) for dtype, kinds in FURTHER_KINDS.items() for kind in kinds]
+)
+def test_each_further_operator(jax_child, kind, dtype):
+    model = random_model(FURTHER_KINDS[dtype].index(kind), dtype, [kind], length=2, largest=5)
+    assert_layers_match(jax_child, model.data, model.cases())
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])

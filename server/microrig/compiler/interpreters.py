@@ -105,8 +105,7 @@ def _onnxruntime(
     for case in cases:
         values = reference.run(case)
         outputs = {name: values[name] for name in names}
-        layers = {source: values[str(source)] for source in sources if source in values}
-        yield ReferenceResult(outputs, layers)
+        yield ReferenceResult(outputs, {key: values[str(key)] for key in sources if key in values})
 
 
 def _shapes(cases: Sequence[Case]) -> dict[str, tuple[int, ...]]:

@@ -204,7 +204,7 @@ def _read_image(
         return (pixels.astype(np.int16) + lowest).astype(tensor.dtype)
     low, high = pixel_range or (0.0, 1.0)
     cases.notes.append(f"The image was {done}, with pixels from {low:g} to {high:g}.")
-    real = pixels * ((high - low) / 255) + low
+    real: Array = pixels * ((high - low) / 255) + low
     return real.astype(tensor.dtype) if is_float else real
 
 

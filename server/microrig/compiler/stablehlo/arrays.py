@@ -95,6 +95,13 @@ def reduce(x: Value, combiner: str, axes: Sequence[int]) -> Value:
     return reduced.reshape([1 if axis in axes else size for axis, size in enumerate(x.shape)])
 
 
+def first_index(x: Value, combiner: str, axis: int) -> Value:
+    """Where the maximum or minimum, or else a NaN, first lies along the axis."""
+    places = x.function.emit("iota", [], x.shape, "int32", iota_dimension=f"{axis} : i64")
+    hits = x.compare("EQ", reduce(x, combiner, [axis])).binary("or", x.compare("NE", x))
+    return reduce(hits.select(places, x.shape[axis]), "minimum", [axis])
+
+
 def reduce_window(
     x: Value, combiner: str, window: Sequence[int], strides: Sequence[int], widths: Widths
 ) -> Value:

@@ -22,6 +22,12 @@ def _pad(layer: Layer) -> Value:
 
 
 LOWERINGS: dict[str, Lowering] = {
+    "arg_max": lambda layer: arrays.first_index(
+        layer.value(0), "maximum", layer.attributes["axis"]
+    ),
+    "arg_min": lambda layer: arrays.first_index(
+        layer.value(0), "minimum", layer.attributes["axis"]
+    ),
     "concatenate": lambda layer: arrays.concatenate(layer.values(), layer.attributes["axis"]),
     "maximum": lambda layer: layer.value(0).binary("maximum", layer.value(1)),
     "minimum": lambda layer: layer.value(0).binary("minimum", layer.value(1)),

@@ -51,6 +51,8 @@ def _add_or_sub(layer: Layer) -> Value:
     first = rescale(_centred(layer, 0) << parameters.left_shift, *parameters.first)
     second = rescale(_centred(layer, 1) << parameters.left_shift, *parameters.second)
     total = first + second if layer.operator.kind == "add" else first - second
+    if layer.operator.kind == "squared_difference":
+        total = total * total
     return _store(layer, rescale(total, *parameters.output))
 
 
@@ -70,6 +72,11 @@ def _prelu(layer: Layer) -> Value:
 def _mean(layer: Layer) -> Value:
     sums = arrays.reduce(_centred(layer, 0), "add", layer.attributes["axes"])
     return _store(layer, rescale(sums, *quantization.mean_multiplier(layer.operator)))
+
+
+def _resize_bilinear(layer: Layer) -> Value:
+    sums = windows.interpolate(layer, layer.value(0).astype("int32"), 1024)
+    return fixed_point.rounding_shift(sums.astype("int64"), 20)
 
 
 def _average_pool(layer: Layer) -> Value:
@@ -141,6 +148,9 @@ LOWERINGS: dict[str, Lowering] = {
     "mul": _mul,
     "prelu": _prelu,
     "quantize": _quantize,
+    "resize_bilinear": _resize_bilinear,
     "softmax": _softmax,
+    "squared_difference": _add_or_sub,
     "sub": _add_or_sub,
+    "sum": _mean,
 }

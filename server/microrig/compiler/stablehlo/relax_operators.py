@@ -138,10 +138,7 @@ def _reduction(combiner: str) -> Lowering:
 def _first_index_of(combiner: str) -> Lowering:
     def lower(layer: Layer) -> Value:
         x, axis = _along_one_axis(layer)
-        places = x.function.emit("iota", [], x.shape, "int32", iota_dimension=f"{axis} : i64")
-        hits = x.compare("EQ", arrays.reduce(x, combiner, [axis])).binary("or", x.compare("NE", x))
-        first = arrays.reduce(hits.select(places, x.shape[axis]), "minimum", [axis])
-        return first.astype(layer.output.dtype)
+        return arrays.first_index(x, combiner, axis).astype(layer.output.dtype)
 
     return lower
 

@@ -1,4 +1,4 @@
-"""The sums that float and quantized layers share: weighted ones, and pooling."""
+"""The sums that float and quantized layers share: weighted ones, pooling and resizing."""
 
 from __future__ import annotations
 
@@ -54,3 +54,15 @@ def pixels_in_windows(layer: Layer) -> NDArray[Any]:
         )
         counts.append(np.maximum(ends - np.maximum(starts, 0), 1))
     return np.asarray(np.outer(*counts)[:, :, None])
+
+
+def interpolate(layer: Layer, x: Value, whole: int) -> Value:
+    """Bilinear resizing. Along each axis, the shares of two neighbours add up to `whole`."""
+    for axis, name in enumerate(("rows", "columns"), start=1):
+        taps = np.array(layer.attributes[name])
+        before, after = (
+            arrays.take(x, x.function.constant(places, "int32"), axis) for places in taps.T[:2]
+        )
+        shares = taps[:, 2].reshape(-1, *[1] * (3 - axis)) * whole
+        x = before * (whole - shares) + after * shares
+    return x
