@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import select
 
 from microrig.protocol.errors import (
     ErrorCode,
@@ -40,6 +41,15 @@ __all__ = [
 protect_streams_of_script()
 
 
+def __getattr__(name: str) -> object:
+    """The client's two names. They load on first use, to keep a server's start short."""
+    if name not in ("ProjectAPIClient", "instantiate_from_dir"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module("microrig.compat.client"), name)
+
+
 def serve_platform(name: str, script: str) -> None:
     """All of a template's microtvm_api_server.py: `serve_platform("host", __file__)`."""
     gc.set_threshold(50_000)  # Imports make many objects and little garbage.
@@ -66,11 +76,16 @@ def read_with_timeout(fd: int, n: int, timeout_sec: float | None) -> bytes:
 
 
 def write_with_timeout(fd: int, data: bytes, timeout_sec: float | None) -> int:
-    """Writes to a nonblocking `fd`, and returns the count. Only writing nothing is a timeout."""
-    from microrig.transport.deadline import Deadline
-    from microrig.transport.pipe import write_until
+    """Returns the count. Only writing nothing is a timeout.
 
-    written = write_until(fd, data, Deadline(timeout_sec))
+    A blocking `fd` that has some room holds the call until all of `data` has gone.
+    """
+    from microrig.transport.deadline import Deadline
+    from microrig.transport.pipe import wait_until_ready, write_until
+
+    deadline = Deadline(timeout_sec)
+    has_room = data and wait_until_ready(fd, select.POLLOUT, deadline)
+    written = write_until(fd, data, deadline) if has_room else 0
     if data and not written:
         raise IoTimeoutError(f"Nothing could be written in {timeout_sec:g} s.")
     return written

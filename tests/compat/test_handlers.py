@@ -37,6 +37,24 @@ def test_each_spelling_without_tvm(tmp_path, bare_python, spelling):
     assert {"include", "src", "Makefile", "CMakeLists.txt"} <= set(listing)
 
 
+def test_what_importing_tvm_micro_brought_with_it(tmp_path, bare_python):
+    beginning = """
+    import copy, tvm
+    client = tvm.micro.project_api.client
+    server = client.server
+    option = server.ProjectOption("speed", type="int", optional=["build"], help="How fast.")
+    facts = [
+        server is tvm.micro.project_api.server,
+        tvm.micro.build.get_standalone_crt_dir is tvm.micro.get_standalone_crt_dir,
+        issubclass(client.RPCError, client.ProjectAPIErrorBase),
+        callable(client.instantiate_from_dir),
+        copy.deepcopy(option) == option,
+        not hasattr(tvm, "relay"),
+    ]
+    """
+    assert facts_of(write_template(tmp_path, beginning, bare_python)) == [True] * 6
+
+
 def test_todays_tvm_stays_itself_and_gains_micro(tmp_path):
     needs.modules("tvm")
     beginning = """

@@ -2,13 +2,16 @@
 
 import io
 import json
+import os
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
 import pytest
 
-from microrig import server
+from microrig import compat, server
 from microrig.compat import client
+from microrig.errors import MissingDependencyError
 from microrig.resources import TEMPLATES_DIR
 from tests.compat.conftest import write_template
 
@@ -118,3 +121,32 @@ def test_instantiate_from_dir(tmp_path, bare_python):
         caller.shutdown()
         with pytest.raises(client.ConnectionShutdownError, match="already closed"):
             caller.build()
+
+
+@pytest.mark.parametrize("module", [server, compat])
+def test_both_ends_are_found_in_either_module(module):
+    assert module.ProjectAPIClient is client.ProjectAPIClient
+    assert module.instantiate_from_dir is client.instantiate_from_dir
+    for name in ("ProjectAPIServer", "JSONRPCError", "ErrorCode"):
+        assert getattr(module, name) is getattr(client.server, name)
+    assert not hasattr(module, "MalformedReplyError")
+
+
+def test_a_write_to_a_full_blocking_pipe_times_out():
+    read_fd, write_fd = os.pipe()
+    with open(read_fd), open(write_fd, "w"):
+        os.set_blocking(write_fd, False)
+        with suppress(BlockingIOError):
+            while True:
+                os.write(write_fd, bytes(4096))
+        os.set_blocking(write_fd, True)
+        with pytest.raises(server.IoTimeoutError):
+            server.write_with_timeout(write_fd, b"more", 0.01)
+
+
+def test_a_launcher_that_cannot_start_leaves_no_descriptor(tmp_path):
+    (tmp_path / client.SERVER_LAUNCH_SCRIPT_FILENAME).write_text("not executable")
+    before = len(os.listdir("/dev/fd"))
+    with pytest.raises(MissingDependencyError, match="could not be started") as held:
+        client.instantiate_from_dir(tmp_path)
+    assert len(os.listdir("/dev/fd")) <= before, held

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from microrig import server
 from microrig._codec import b85decode, b85encode
 from microrig.errors import MicrorigError
 from microrig.protocol.errors import JSONRPCError
@@ -29,8 +30,10 @@ __all__ = [
     "ProjectAPIClient",
     "ProjectAPIErrorBase",
     "ProjectAPIServerNotFoundError",
+    "RPCError",
     "UnsupportedProtocolVersionError",
     "instantiate_from_dir",
+    "server",
 ]
 
 SERVER_LAUNCH_SCRIPT_FILENAME = LAUNCH_SCRIPT
@@ -61,6 +64,10 @@ class ProjectAPIServerNotFoundError(ProjectAPIErrorBase):
 
 class UnsupportedProtocolVersionError(ProjectAPIErrorBase):
     """The server speaks another version of the Project API."""
+
+
+class RPCError(ProjectAPIErrorBase):
+    """Scripts name it in `except` clauses. As in microTVM, nothing raises it."""
 
 
 class ProjectAPIClient:
@@ -190,6 +197,10 @@ def open_server_files(directory: Path, debug: bool) -> tuple[BinaryIO, BinaryIO]
             pass_fds=(its_input, its_output),
             on_output=lambda output: sys.stderr.write(output.decode(errors="replace")),
         )
+    except BaseException:
+        for file in files:
+            file.close()
+        raise
     finally:
         os.close(its_input)
         os.close(its_output)
@@ -197,6 +208,6 @@ def open_server_files(directory: Path, debug: bool) -> tuple[BinaryIO, BinaryIO]
     return files
 
 
-def _clear_up_after(server: Child) -> None:
-    with server:
-        server.wait(None)
+def _clear_up_after(child: Child) -> None:
+    with child:
+        child.wait(None)

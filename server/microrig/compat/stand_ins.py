@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
@@ -24,7 +25,8 @@ class _AnyProjectOption(ProjectOption):
 
     __slots__ = ()
 
-    def __new__(cls, name: str, **fields: Any) -> Any:
+    def __new__(cls, name: str, *values: Any, **fields: Any) -> Any:
+        fields.update(zip(cls._fields[1:], values, strict=False))
         if not fields.keys() & {"type", "required", "optional"}:
             fields["type"] = "bool" if set(fields.get("choices") or ()) == {True, False} else "str"
         return super().__new__(cls, name, **fields)
@@ -41,8 +43,8 @@ def _server() -> _Names:
 
 
 def _client() -> _Names:
-    _provide_base85()
-    return _public_names("microrig.compat.client")
+    server = import_module("tvm.micro.project_api.server")
+    return {**_public_names("microrig.compat.client"), "server": server}
 
 
 def _distutils() -> _Names:
@@ -84,9 +86,16 @@ class _Importer:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module).update(_MODULES[module.__name__]())
+        vars(module).update(_MODULES[module.__name__](), __getattr__=partial(_submodule, module))
         if module.__name__ == "tvm":
             _import_micro()
+
+
+def _submodule(package: ModuleType, name: str) -> ModuleType:
+    """Importing the real tvm.micro also imported all that lies below it."""
+    if f"{package.__name__}.{name}" not in _MODULES:
+        raise AttributeError(f"microrig's stand-in for {package.__name__} has no {name!r}")
+    return import_module(f"{package.__name__}.{name}")
 
 
 def install() -> None:

@@ -216,8 +216,8 @@ def _as_reply_error(method: str, error: BaseException) -> JSONRPCError:
         reply = ServerError(f"calling method {method}", {"detail": detail})
     if reply is error and method in _TRANSPORT_METHODS:
         # A client that polls sees thousands of timeouts, and their stack says nothing.
-        name = type(error).__name__
-        reply.set_traceback([f"{name}: {reply.field('detail') or reply.message}\n"])
+        name, text = type(error).__name__, reply.field("detail") or reply.message
+        reply.set_traceback([f"{name}\n" if text == name else f"{name}: {text}\n"])
     else:
         from traceback import format_exception
 
