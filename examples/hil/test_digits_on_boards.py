@@ -3,6 +3,8 @@
 pytest examples/hil
 pytest examples/hil --rig-board mps2-an386 --rig-board riscv32-virt
 pytest examples/hil --rig-lab examples/hil/lab.toml --rig-board m4 -n 2
+
+In your copy, point DIGITS at examples/digits, or put your own model and data in its place.
 """
 
 from pathlib import Path

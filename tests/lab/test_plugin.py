@@ -1,11 +1,18 @@
 import json
 import re
+import signal
+import subprocess
+import sys
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
+from microrig.lab import leases
+from microrig.lab.lab_file import read_lab
+from microrig.transport.deadline import Deadline
 from tests.support import needs
 from tests.support.attached_board import needs_board
-from tests.support.processes import assert_all_end
+from tests.support.processes import assert_all_end, descendants, eventually
 
 EXAMPLE = needs.REPO / "examples/hil"
 TWO_HOSTS = [{"name": name, "type": "host"} for name in ("left", "right")]
@@ -80,6 +87,89 @@ def test_only_lab_failures_are_retried_and_they_are_reported_apart(suite):
     ]
 
 
+def test_a_test_moves_off_a_board_that_dies_under_a_users_fixture(suite):
+    needs_board("mps2-an386")
+    needs.modules("psutil")
+    suite.write(
+        "test_it.py",
+        """
+        import psutil, pytest
+
+        @pytest.fixture
+        def device(rig):
+            with rig.deploy("probe.tar") as device:
+                yield device
+
+        class TestProbe:
+            def test_it(self, device):
+                for child in psutil.Process().children(recursive=True):
+                    if device.name == "left" and "qemu" in child.name():
+                        child.kill()
+                assert device.call("probe") == 7
+        """,
+    )
+    lab = suite.lab(*({**board, "type": "mps2-an386"} for board in TWO_HOSTS))
+    flags = ["--rig-board=mps2-an386", "--rig-board=host", "--rig-option=stack_bytes=8192"]
+    output = suite.pytest("--rig-lab", lab, *flags, "-x", "-p", "no:xdist")
+    assert output.count("again. The link was closed") == 1
+    assert [figures["rig_name"] for _, figures in suite.cases().values()] == ["right", "host"]
+    assert not list(suite.folder.glob("microrig-*"))
+    assert "Did you mean 'cflags'" in suite.pytest("--rig-option=cflag=-O1", status=4)
+
+
+def test_a_broken_build_is_tried_once_and_misuse_is_explained(suite):
+    suite.write(
+        "test_it.py",
+        """
+        import pytest
+
+        @pytest.mark.parametrize("number", range(2))
+        def test_broken(rig, number):
+            with rig.deploy("probe.tar", options={"cflags": "-no-such-flag"}):
+                pass
+
+        def test_late(request):
+            request.getfixturevalue("rig")
+        """,
+    )
+    output = suite.pytest(status=1)
+    assert "3 failed" in output
+    assert "`rig` must be an argument" in output
+    assert len(list(suite.folder.glob("microrig-*/project"))) == 1
+
+
+def test_a_wait_is_announced_at_once_and_ctrl_c_leaves_nothing(suite):
+    suite.write(
+        "test_it.py",
+        """
+        import pathlib, time
+
+        def test_it(rig):
+            with rig.deploy("probe.tar"):
+                pathlib.Path("holding").touch()
+                time.sleep(600)
+        """,
+    )
+    lab = suite.lab(TWO_HOSTS[0])
+    lease = leases.acquire(read_lab(lab), "nightly job", Deadline(0), print)
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", "--rig-lab", lab],
+        cwd=suite.folder,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
+        with closing(lease):
+            assert any("'left' is held by nightly job" in line for line in run.stderr)
+        eventually((suite.folder / "holding").exists, 120)
+        children = descendants(run.pid)
+        run.send_signal(signal.SIGINT)
+        assert "Traceback" not in run.stderr.read()
+    assert run.returncode == 2
+    assert_all_end(children)
+    assert leases.peek(*read_lab(lab))["holder"] is None
+
+
 def test_a_missing_board_skips_or_fails_and_building_needs_none(suite):
     needs_board("mps2-an386")
     suite.write("test_it.py", "def test_it(rig):\n with rig.deploy('probe.tar'): pass")
@@ -146,11 +236,18 @@ def test_an_unrelated_suite_loads_nothing_but_the_hooks(suite):
     suite.write(
         "test_it.py",
         """
-        import sys
+        import sys, pytest
+
+        @pytest.fixture
+        def rig():
+            return "of its own"
+
+        def test_own(rig):
+            assert rig == "of its own"
 
         def test_it():
             loaded = {name for name in sys.modules if name.startswith("microrig")}
             assert loaded == {"microrig", "microrig.lab", "microrig.lab.pytest_plugin"}
         """,
     )
-    assert "1 passed" in suite.pytest()
+    assert "2 passed" in suite.pytest()

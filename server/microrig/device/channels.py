@@ -47,6 +47,8 @@ class Channel(ABC):
         self.line = line
         self._patience = patience
         self._unusable: str | None = None
+        #: The link failed in mid-exchange. A fault of the firmware does not count.
+        self.lost = False
 
     @property
     def usable(self) -> bool:
@@ -65,7 +67,11 @@ class Channel(ABC):
         # Whatever interrupts an exchange, Ctrl-C included, leaves its reply on the line.
         self._unusable = self.line.phase
         self.line.fault = None
-        reply = self._exchange(packet, data, into)
+        try:
+            reply = self._exchange(packet, data, into)
+        except LinkError:
+            self.lost = True
+            raise
         self._unusable = None
         if into and reply[: HEADER.size] == HEADER.pack(4 + len(into), Code.COPY_ANSWER):
             if len(reply) != HEADER.size + len(into):

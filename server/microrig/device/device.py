@@ -248,6 +248,10 @@ class Device:
             self._on_log(text)
 
 
+def link_was_lost(device: Device) -> bool:
+    return device._remote.channel.lost
+
+
 def _signature(archive: ArchiveInfo | None) -> tuple[list[TensorSpec], list[TensorSpec]]:
     if archive is None:
         return [], []

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from microrig.errors import BoardMissingError, LinkError, MicrorigError
+from microrig.errors import LinkError, MicrorigError
 from microrig.lab.lab_file import Unit
 from microrig.lab.locks import RecordLock
 from microrig.transport.deadline import Deadline
@@ -20,6 +20,8 @@ WAITING = "Waiting for a board."
 
 _POLL_SEC = 0.02
 _ANNOUNCE_AFTER_SEC = 1.0
+# Whoever has the gate may be suspended, so the others look for themselves this often.
+_PAST_GATE_SEC = 2.0
 
 _held_by_thread: dict[int, list[Lease]] = {}
 
@@ -68,21 +70,24 @@ def acquire(
 ) -> Lease:
     """The first of `units` to come free. A long wait is announced once, with who holds them."""
     names = {unit: _lock_names(unit) for unit in units}
-    wanted = sorted({name for listed in names.values() for name in listed})
+    wanted = sorted(names.values())
     held = list(_held_by_thread.get(threading.get_ident(), []))
-    quiet = Deadline(_ANNOUNCE_AFTER_SEC)
+    quiet, queueing = Deadline(_ANNOUNCE_AFTER_SEC), Deadline(_PAST_GATE_SEC)
     # Waiters pass through one gate, so that who has just let go cannot always take the board back.
     with closing(RecordLock(f"gate {wanted}")) as gate:
         try:
             for lease in held:
                 lease.note(wants=wanted)
             while True:
-                if held or gate.try_lock() or deadline.expired:
+                if held or gate.try_lock() or queueing.expired or deadline.expired:
+                    queueing = Deadline(_PAST_GATE_SEC)
                     for unit in units:
                         if locks := _try_locks(names[unit]):
                             return Lease(unit, locks, purpose)
-                if held:
-                    _refuse_deadlock(names, held)
+                if held and _must_give_way(wanted):
+                    raise GaveWayError(
+                        f"Gave way, as each waited for the other's board. {_holders(names)}"
+                    )
                 if deadline.expired:
                     raise BusyError(
                         f"No board came free in {deadline.seconds:g} s. {_holders(names)}"
@@ -94,6 +99,18 @@ def acquire(
         finally:
             for lease in held:
                 lease.note(wants=[])
+
+
+def in_hand(unit: Unit) -> bool:
+    """Whether this thread holds the board."""
+    held = _held_by_thread.get(threading.get_ident(), [])
+    return any(lease._locks.keys() & _lock_names(unit) for lease in held)
+
+
+def peek(unit: Unit) -> dict[str, Any]:
+    """The notes of a board that may be another's, so they may be empty or stale."""
+    with closing(RecordLock(_lock_names(unit)[0])) as lock:
+        return lock.read()
 
 
 def default_purpose() -> str:
@@ -142,17 +159,17 @@ def _holders(names: dict[Unit, list[str]]) -> str:
     )
 
 
-def _refuse_deadlock(names: dict[Unit, list[str]], held: list[Lease]) -> None:
-    mine = {name for lease in held for name in lease._locks}
-    others = [_holder_record(listed) for listed in names.values() if not mine.intersection(listed)]
-    if not others:
-        listed = ", ".join(unit.name for unit in names)
-        raise BoardMissingError(
-            f"One more board is needed, but all that fit are in hand: {listed}."
-        )
-    stuck = all(mine.intersection(record.get("wants", ())) for record in others)
-    if stuck and any(record["owner"] < _owner() for record in others):
-        raise GaveWayError(f"Gave way, as each waited for the other's board. {_holders(names)}")
+def _must_give_way(wanted: list[list[str]]) -> bool:
+    """Follows who waits for whom. If nobody on the way can go on, the last by id lets go."""
+    owners, boards = [], list(wanted)
+    while boards:
+        record = _holder_record(boards.pop())
+        if not record.get("wants"):
+            return False
+        if record["owner"] not in owners:
+            owners.append(record["owner"])
+            boards += record["wants"]
+    return max(owners) == _owner()
 
 
 def _owner() -> list[int]:

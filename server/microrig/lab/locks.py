@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from microrig.errors import UsageError
+
 _MAX_RECORD_BYTES = 1 << 20
 
 
@@ -32,7 +34,7 @@ class RecordLock:
     def read(self) -> dict[str, Any]:
         try:
             record = json.loads(os.pread(self._descriptor, _MAX_RECORD_BYTES, 0))
-        except ValueError:  # new, or caught between a write's two steps
+        except ValueError:  # new, or caught in mid-write
             return {}
         return record if isinstance(record, dict) else {}
 
@@ -48,13 +50,23 @@ class RecordLock:
 def _open_for_all_users(file_name: str) -> int:
     # Not TMPDIR, which differs between users and between CI jobs.
     folder = Path(os.environ.get("MICRORIG_LEASE_DIR") or "/tmp/microrig-leases")
-    with suppress(FileExistsError):
-        folder.mkdir(parents=True)
-        folder.chmod(0o1777)
+    try:
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            folder.chmod(0o1777)
+        return _open_or_create(folder / file_name)
+    except OSError as error:
+        raise UsageError(
+            f"Leases cannot be kept in {folder}: {error.strerror}. "
+            "Set MICRORIG_LEASE_DIR to a folder that all users of the boards can write to."
+        ) from None
+
+
+def _open_or_create(path: Path) -> int:
     flags = os.O_RDWR | os.O_NOFOLLOW
     try:
-        descriptor = os.open(folder / file_name, flags | os.O_CREAT | os.O_EXCL, 0o666)
+        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:
-        return os.open(folder / file_name, flags)
+        return os.open(path, flags)
     os.fchmod(descriptor, 0o666)
     return descriptor

@@ -1,56 +1,30 @@
-"""Hands out working boards: leases one, flashes it, connects, and recovers it when it is wedged."""
+"""Hands out working boards: leases one, flashes it, connects, and notes how it fared."""
 
 from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from microrig.errors import (
-    BoardMissingError,
-    FlashError,
-    LinkError,
-    MissingDependencyError,
-    UsageError,
-)
+from microrig.errors import BoardMissingError, UsageError
 from microrig.lab import leases
 from microrig.lab.lab_file import Unit, read_lab
 from microrig.lab.leases import Lease
+from microrig.lab.recovery import MOST_LOSSES, Health, NoneWorksError, revive
+from microrig.lab.targets import Target, find_targets
 from microrig.platforms.registry import find_board
 from microrig.transport.deadline import Deadline
-from microrig.transport.process import run_program
-from microrig.transport.serial_ports import find_port
 from microrig.workflow.deploying import Progress
 from microrig.workflow.project import Project, options_of
 
 if TYPE_CHECKING:
     from microrig.device import Device
 
-#: Failures that are the lab's, not the model's or the test's. Only these are worth another try.
-LAB_FAILURES = (LinkError, FlashError)
 DEFAULT_WAIT_SEC = 600.0
-
-_POWER_CYCLE_SEC = 120.0
-_REAPPEAR_SEC = 10.0
-_RUNS_REMEMBERED = 8
-
-
-@dataclass(frozen=True)
-class Target:
-    """One type of board, and the lab's boards of that type that were asked for."""
-
-    name: str
-    #: What --board takes.
-    board: str
-    #: Empty for a board outside the lab, such as an emulator: any number can run at once.
-    units: tuple[Unit, ...] = ()
-    #: The name, tag or type that the units answered to.
-    selector: str = ""
 
 
 @dataclass
@@ -83,22 +57,11 @@ class Pool:
         self._run_id = run_id or os.urandom(8).hex()
         self._on_event = on_event
         self._flashed: set[tuple[Path, str]] = set()
+        #: By purpose, the boards that stopped answering. Another try goes elsewhere if it can.
+        self._lost: set[tuple[str, str]] = set()
 
     def targets(self, selector: str) -> list[Target]:
-        """For a lab board's name, a tag, or what --board takes. A tag may span several types."""
-        chosen = [unit for unit in self.units if unit.answers_to(selector)]
-        if not chosen:
-            return [self._target_of_type(selector)]
-        types = {unit.board: unit.board_name for unit in chosen}
-        return [
-            Target(
-                selector if len(types) == 1 else f"{selector}-{name}",
-                board,
-                tuple(unit for unit in chosen if unit.board == board),
-                selector,
-            )
-            for board, name in types.items()
-        ]
+        return find_targets(self.units, selector)
 
     def target(self, selector: str) -> Target:
         found = self.targets(selector)
@@ -157,38 +120,46 @@ class Pool:
                 )
             return Session(device, lease.unit if lease else None, flashed)
 
-        candidates = list(_candidates(target, project))
-        if not candidates:
+        units = _candidates(target, project)
+        if not units:
             session = bring_up(None)
             with session.device:
                 yield session
             return
-        deadline, verdicts = Deadline(self._wait_sec), []
-        while candidates:
-            with closing(self._acquire(candidates, purpose, deadline)) as lease:
-                working = (
-                    self._revive(lease, project, bring_up) if lease.unit.lab else bring_up(lease)
-                )
-                if working is not None:
-                    with _distrusting_after_failure(lease), working.device:
+        deadline = Deadline(self._wait_sec)
+        while True:
+            usable = self._usable(target, units)
+            trusted = [unit for unit in usable if (purpose, unit.name) not in self._lost]
+            with closing(self._acquire(trusted or usable, purpose, deadline)) as lease:
+                if lease.unit.lab is None:
+                    working: Session | None = bring_up(lease)
+                else:
+                    working = self._revive(lease, project, bring_up, usable)
+                if working is None:
+                    continue
+                with working.device:
+                    try:
                         yield working
-                    return
-                verdicts.append(lease.notes["set_aside"][self._run_id])
-                candidates.remove(lease.unit)
-        error = BoardMissingError if all(verdict["missing"] for verdict in verdicts) else LinkError
-        raise error("\n".join([f"No '{target.name}' board works.", *(v["why"] for v in verdicts)]))
+                    finally:
+                        self._note_outcome(lease, working.device, purpose)
+                return
 
-    def _target_of_type(self, selector: str) -> Target:
-        try:
-            board = find_board(selector)
-        except UsageError as error:
-            known = sorted({word for unit in self.units for word in (unit.name, *unit.tags)})
-            raise UsageError(
-                f"{error} The lab has: {', '.join(known)}." if known else str(error)
-            ) from None
-        spec = board.options["board"] if os.path.isfile(selector) else selector
-        units = tuple(unit for unit in self.units if _same_file(unit.board, spec))
-        return Target(board.name, spec, units, board.name)
+    def _usable(self, target: Target, units: Sequence[Unit]) -> list[Unit]:
+        """Those that are neither set aside nor in this thread's hand. Raises if there is none."""
+        in_hand = [unit for unit in units if leases.in_hand(unit)]
+        healths = {unit: self._health(unit) for unit in units if unit not in in_hand}
+        if usable := [unit for unit, health in healths.items() if health.verdict is None]:
+            return usable
+        heading = f"No '{target.name}' board works."
+        if in_hand:
+            names = ", ".join(unit.name for unit in in_hand)
+            heading = f"One more '{target.name}' board is needed, besides {names}."
+        missing = all(health.missing for health in healths.values())
+        verdicts = (str(health.verdict) for health in healths.values())
+        raise (BoardMissingError if missing else NoneWorksError)("\n".join([heading, *verdicts]))
+
+    def _health(self, unit: Unit) -> Health:
+        return Health.read(leases.peek(unit), self._run_id)
 
     def _acquire(self, units: Sequence[Unit], purpose: str | None, deadline: Deadline) -> Lease:
         return leases.acquire(units, purpose or leases.default_purpose(), deadline, self._on_event)
@@ -212,41 +183,37 @@ class Pool:
         return True
 
     def _revive(
-        self, lease: Lease, project: Project, bring_up: Callable[[Lease, bool], Session]
+        self,
+        lease: Lease,
+        project: Project,
+        bring_up: Callable[[Lease, bool], Session],
+        fitting: Sequence[Unit],
     ) -> Session | None:
-        """Tries the board as it is, then reset, then power-cycled, and then sets it aside."""
-        unit, set_aside = lease.unit, dict(lease.notes.get("set_aside") or {})
-        if self._run_id in set_aside:
+        health, session = Health.read(lease.notes, self._run_id), None
+        if health.verdict is not None:
             return None
-        remedies = ["reset"] * ("reset" in options_of(project)) + ["power cycle"] * bool(
-            unit.power_cycle
-        )
-        failure: Exception | None = None
-        for remedy in [None, *remedies]:
-            if remedy == "reset" and isinstance(failure, BoardMissingError):
-                continue
-            if remedy is not None:
-                self._on_event(f"'{unit.name}' failed, so trying a {remedy}. {failure}")
-            try:
-                if remedy == "power cycle":
-                    lease.note(flashed=None)
-                    _power_cycle(unit)
-                _wait_for_port(unit, _REAPPEAR_SEC if remedy else 0)
-                return bring_up(lease, remedy == "reset")
-            except LAB_FAILURES as error:
-                failure = error
-            except UsageError:
-                if remedy != "reset":  # else the board has no means of reset
-                    raise
-        why = f"'{unit.name}' is set aside for this run. {failure}"
-        set_aside[self._run_id] = {"why": why, "missing": isinstance(failure, BoardMissingError)}
-        lease.note(flashed=None, set_aside=dict(list(set_aside.items())[-_RUNS_REMEMBERED:]))
-        self._on_event(why)
-        return None
+        # A model that hangs looks the same, and must not cost the other tests their last board.
+        spares = (unit for unit in fitting if unit is not lease.unit)
+        if health.losses >= MOST_LOSSES and any(not self._health(unit).verdict for unit in spares):
+            cause = f"It stopped answering in {health.losses} sessions in a row."
+            self._on_event(health.set_aside(lease.unit, cause))
+        else:
+            can_reset = "reset" in options_of(project)
+            session = revive(lease, health, bring_up, can_reset, self._on_event)
+        health.write(lease, self._run_id)
+        return session
 
+    def _note_outcome(self, lease: Lease, device: Device, purpose: str | None) -> None:
+        """Asks the device, since an exception may be another board's, or may never pass here."""
+        from microrig.device.device import link_was_lost
 
-def _same_file(first: str, second: str) -> bool:
-    return os.path.realpath(first) == os.path.realpath(second)
+        losses = 0
+        if link_was_lost(device):
+            losses = Health.read(lease.notes, self._run_id).losses + 1
+            lease.note(flashed=None)
+            if purpose is not None:
+                self._lost.add((purpose, lease.unit.name))
+        Health(losses).write(lease, self._run_id)
 
 
 def _candidates(target: Target, project: Project) -> tuple[Unit, ...]:
@@ -256,35 +223,3 @@ def _candidates(target: Target, project: Project) -> tuple[Unit, ...]:
     if not naming:
         return target.units
     return (Unit(next(iter(naming.values())), target.board, target.name, naming),)
-
-
-@contextmanager
-def _distrusting_after_failure(lease: Lease) -> Iterator[None]:
-    try:
-        yield
-    except LAB_FAILURES:
-        lease.note(flashed=None)
-        raise
-
-
-def _power_cycle(unit: Unit) -> None:
-    folder = unit.lab.parent if unit.lab else None
-    try:
-        run_program(unit.power_cycle, timeout_sec=_POWER_CYCLE_SEC, error=LinkError, cwd=folder)
-    except MissingDependencyError as error:
-        raise LinkError(f"The power cycle failed. {error}") from None
-
-
-def _wait_for_port(unit: Unit, seconds: float) -> None:
-    choice, deadline = leases.port_choice(unit), Deadline(seconds)
-    while choice is not None:
-        try:
-            find_port(choice)
-        except UsageError:
-            return  # Several ports fit, and the board file may yet choose among them.
-        except BoardMissingError:
-            if deadline.expired:
-                raise
-            time.sleep(0.1)
-        else:
-            return

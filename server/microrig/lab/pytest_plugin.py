@@ -54,14 +54,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    if session.config.option.rig_board or session.config.option.rig_lab:
-        _workshop(session.config)  # A mistake in either stops the run here, once.
+    flags = session.config.option
+    if flags.rig_board or flags.rig_lab or flags.rig_option:
+        _workshop(session.config)  # A mistake in these stops the run here, once.
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "rig_target" in metafunc.fixturenames:
         targets = _workshop(metafunc.config).targets
         metafunc.parametrize("rig_target", targets, ids=[target.name for target in targets])
+
+
+@pytest.fixture
+def rig_target() -> None:
+    """The board of this run of a test. Use `rig`."""
+    # Parametrizing overrides this, so it is reached only through `getfixturevalue`.
+    pytest.fail(
+        "`rig` must be an argument of the test or of one of its fixtures, "
+        "so that the test can be repeated for each board.",
+        pytrace=False,
+    )
 
 
 @pytest.fixture
@@ -77,7 +89,8 @@ def rig(request: pytest.FixtureRequest, rig_target: Any) -> Iterator[Rig]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     """Runs a test again after a lab failure, fixtures and all, and reports its last attempt."""
-    if "rig" not in getattr(item, "fixturenames", ()):
+    # Not "rig": an unrelated suite may have a fixture of its own by that name.
+    if "rig_target" not in getattr(item, "fixturenames", ()):
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     allowed = {"retry": item.config.option.rig_retries, "give way": _GIVE_WAY_LIMIT}
@@ -92,6 +105,10 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
             break
         allowed[remedy] -= 1
         events.append(f"Ran {item.nodeid} again. {getattr(failed, 'rig_lab_failure', '')}")
+    if _RIG in item.stash:
+        if failed is not None:
+            item.stash[_RIG]._keep_projects()
+        del item.stash[_RIG]
     reports[-1].user_properties += [("rig_event", event) for event in events]
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
@@ -106,9 +123,8 @@ def pytest_runtest_makereport(
     report = (yield).get_result()
     if _RIG not in item.stash or not report.failed or call.excinfo is None:
         return
-    from microrig.errors import BoardMissingError
-    from microrig.lab.leases import BusyError, GaveWayError
-    from microrig.lab.pool import LAB_FAILURES
+    from microrig.lab.leases import GaveWayError
+    from microrig.lab.recovery import LAB_FAILURES, worth_retrying
 
     report.sections += item.stash[_RIG]._evidence()
     error = call.excinfo.value
@@ -117,7 +133,7 @@ def pytest_runtest_makereport(
     )
     if isinstance(error, LAB_FAILURES):
         report.rig_lab_failure = report.longrepr = str(error)
-        if not isinstance(error, (BusyError, BoardMissingError)):
+        if worth_retrying(error):
             report.rig_remedy = "give way" if isinstance(error, GaveWayError) else "retry"
         if report.when == "call":
             report.when = "setup"  # JUnit then has it as an error, apart from the failures.

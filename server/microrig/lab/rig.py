@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from microrig.errors import BoardMissingError, BuildError, MissingDependencyError, UsageError
+from microrig.errors import (
+    BoardMissingError,
+    BuildError,
+    CompileError,
+    MissingDependencyError,
+    UsageError,
+)
 from microrig.lab.deployed import DeployedModel
 from microrig.lab.leases import WAITING
-from microrig.lab.pool import Pool, Target
+from microrig.lab.pool import Pool
+from microrig.lab.targets import Target, refuse_unknown_options
 from microrig.platforms.registry import DEFAULT_BOARD
 from microrig.project.cache import tree_digest
 from microrig.workflow import scratch
@@ -30,9 +38,11 @@ class Workshop:
     def __init__(self, config: pytest.Config) -> None:
         self.flags = config.option
         self._events: list[str] = []
-        self._projects: dict[str, Path] = {}
+        self._capture = config.pluginmanager.getplugin("capturemanager")
+        self._told_of_waiting = False
+        self._projects: dict[str, Path | BuildError | CompileError] = {}
         self._folders: list[Path] = []
-        self.options = dict(map(_key_and_value, self.flags.rig_option))
+        self._options = dict(map(_key_and_value, self.flags.rig_option))
         lab = self.flags.rig_lab or os.environ.get("MICRORIG_LAB")
         self.pool = Pool(
             Path(lab) if lab else None,
@@ -42,22 +52,39 @@ class Workshop:
         )
         selectors = dict.fromkeys(self.flags.rig_board or [DEFAULT_BOARD])
         self.targets = [target for selector in selectors for target in self.pool.targets(selector)]
+        refuse_unknown_options(self._options, self.targets)
+
+    def options_for(self, target: Target) -> dict[str, str]:
+        known = target.option_names() if self._options else set()
+        return {name: value for name, value in self._options.items() if name in known}
 
     def built(self, deployment: Deployment) -> Path:
-        """The project's folder. Each deployment is built once."""
-        is_project = source_kind(deployment.source) == "project"
-        files = filter(None, [None if is_project else deployment.source, deployment.records])
+        """The project's folder. Each deployment is built once, even if that fails."""
+        if source_kind(deployment.source) == "project":
+            raise UsageError(
+                f"{deployment.source} is a project, which has its board. "
+                "Deploy its model or archive."
+            )
+        files = filter(None, [deployment.source, deployment.records])
         key = f"{deployment} {tree_digest(*files)}"
         if key not in self._projects:
-            folder = scratch.new_folder()
-            self._folders.append(folder)
-            try:
-                with build_project(deployment, folder) as project:
-                    self._projects[key] = project.directory
-            except BuildError:
-                self.keep(folder)
-                raise
-        return self._projects[key]
+            self._projects[key] = self._build(deployment)
+        outcome = self._projects[key]
+        if isinstance(outcome, Exception):
+            raise outcome.with_traceback(None)
+        return outcome
+
+    def _build(self, deployment: Deployment) -> Path | BuildError | CompileError:
+        folder = scratch.new_folder()
+        self._folders.append(folder)
+        try:
+            with build_project(deployment, folder) as project:
+                return project.directory
+        except BuildError as error:
+            self.keep(folder)  # The message points to the log in it.
+            return error
+        except CompileError as error:
+            return error
 
     def keep(self, path: Path) -> None:
         self._folders = [folder for folder in self._folders if not path.is_relative_to(folder)]
@@ -71,9 +98,15 @@ class Workshop:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _hear(self, event: str) -> None:
-        print(event)
         if not event.startswith(WAITING):
             self._events.append(event)
+        elif not self._told_of_waiting:
+            # Past pytest's capture, or the run would seem to hang. Once: workers wait all the time.
+            self._told_of_waiting = True
+            with self._capture.global_and_fixture_disabled() if self._capture else nullcontext():
+                print(f"\n{event}", file=sys.stderr, flush=True)
+            return
+        print(event)
 
 
 class Rig:
@@ -106,7 +139,7 @@ class Rig:
         deployment = Deployment(
             Path(model).resolve(),
             target.board,
-            options={**workshop.options, **(options or {})},
+            options={**workshop.options_for(target), **(options or {})},
             shapes=shapes or {},
             records=Path(records) if records else None,
         )
@@ -149,14 +182,16 @@ class Rig:
         ]
 
     def _evidence(self) -> list[tuple[str, str]]:
-        """The sections of a failed test's report. Its projects are kept."""
-        for directory in self._projects:
-            self._workshop.keep(directory)
+        """The sections of a failed test's report."""
         sections = [("device log", "\n".join(self._logs) or "(empty)")] if self._devices else []
         sections += [
             (f"last traffic with {d.name}", d._device.recent_traffic()) for d in self._devices
         ]
         return sections + [("project kept", str(path)) for path in dict.fromkeys(self._projects)]
+
+    def _keep_projects(self) -> None:
+        for directory in self._projects:
+            self._workshop.keep(directory)
 
     def _release_all(self) -> None:
         for holding in reversed(self._holdings):

@@ -12,7 +12,7 @@ import click
 from microrig.cli import parameters
 from microrig.cli.progress import counting
 from microrig.cli.tables import print_table
-from microrig.errors import MicrorigError, UsageError
+from microrig.errors import MicrorigError
 from microrig.platforms.registry import DEFAULT_BOARD
 from microrig.units import duration
 
@@ -51,7 +51,13 @@ def _value_lists(context: object, parameter: object, pairs: Iterable[str]) -> di
 @click.argument(
     "models", metavar="MODEL...", nargs=-1, required=True, type=parameters.EXISTING_PATH
 )
-@click.option("--board", "boards", multiple=True, metavar="BOARD...", help="The boards [host].")
+@click.option(
+    "--board",
+    "boards",
+    multiple=True,
+    metavar="BOARD...",
+    help="Boards, board files, or names or tags in the lab [host].",
+)
 @click.option(
     "-O",
     "--option",
@@ -118,19 +124,14 @@ def command(
 ) -> None:
     """Run every model on every board, and write reports."""
     from microrig.lab.matrix import journal, local, measure, on_dask, plan, records, reports
-    from microrig.lab.matrix.baseline import mark_regressions
+    from microrig.lab.matrix.baseline import mark_regressions, read_baseline
     from microrig.lab.pool import Pool
 
     pool = Pool(lab)
     targets = [target for board in boards or [DEFAULT_BOARD] for target in pool.targets(board)]
     jobs = {job.key(): job for job in plan.plan_jobs(models, targets, options, check)}
-    earlier = records.read_report(baseline) if baseline else []
-    if baseline and not {r.title for r in earlier} & {
-        job.new_record().title for job in jobs.values()
-    }:
-        raise UsageError(
-            f"{baseline} has none of these combinations, so nothing would be compared."
-        )
+    titles = [job.new_record().title for job in jobs.values()]
+    earlier = read_baseline(baseline, titles, output / reports.JSON_FILE) if baseline else []
     conditions = measure.Conditions(os.urandom(8).hex(), wait, timeout)
 
     with journal.open_journal(output) as unfinished:

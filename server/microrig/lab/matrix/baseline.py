@@ -3,8 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from microrig.lab.matrix.records import FAILED, FIGURES, PASSED, Record
+from microrig.errors import UsageError
+from microrig.lab.matrix.records import FAILED, FIGURES, PASSED, Record, read_report
+
+
+def read_baseline(path: Path, titles: Sequence[str], new_report: Path) -> list[Record]:
+    """The results that have figures. Refuses a file against which nothing could fail."""
+    if path.resolve() == new_report.resolve():
+        raise UsageError(
+            f"This run would overwrite its baseline {path}, and a regression would pass the next "
+            "time. Copy the baseline elsewhere, or give another --output."
+        )
+    measured = [record for record in read_report(path) if record.executed_on is not None]
+    if not any(record.title in titles for record in measured):
+        raise UsageError(
+            f"{path} has figures for none of these combinations, so nothing would be compared. "
+            "Give the report of a run with the same models, boards and options."
+        )
+    return measured
 
 
 def mark_regressions(
@@ -17,9 +35,9 @@ def mark_regressions(
     earlier = {record.title: record for record in baseline}
     for record in records:
         old = earlier.get(record.title)
-        if old is None or old.executed_on is None or record.status != PASSED:
-            if old is None:
-                record.notes.append("The baseline has no such combination.")
+        if old is None:
+            record.notes.append("The baseline has no figures for this combination.")
+        if old is None or record.status != PASSED:
             continue
         worse = []
         for name in FIGURES:

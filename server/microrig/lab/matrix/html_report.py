@@ -15,14 +15,22 @@ from microrig.units import duration
 # Okabe and Ito's palette, which people with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
 _OTHER_COLOUR = "#8a8f98"
+_IMITATIONS = ("qemu", "simulator")
+_NOTHING = '<span class="quiet">&ndash;</span>'
+
+
+def _size(size: float) -> str:
+    return f"{size:,.0f} B" if size < 1024 else f"{size / 1024:,.1f} KiB"
+
 
 _FORMATS: Mapping[str, Callable[[float], str]] = {
-    "seconds": duration,
+    "seconds": lambda seconds: duration(seconds).replace(" us", " \N{MICRO SIGN}s"),
     "instructions": "{:,.0f}".format,
     "estimated_cycles": "{:,.0f}".format,
-    "flash_bytes": lambda size: f"{size / 1024:,.1f} KiB",
-    "ram_bytes": lambda size: f"{size / 1024:,.1f} KiB",
+    "flash_bytes": _size,
+    "ram_bytes": _size,
 }
+_UNITS = {"seconds": "time", "instructions": "instructions", "estimated_cycles": "estimated cycles"}
 _CHARTS = {
     "seconds": "Time",
     "instructions": "Instructions",
@@ -35,9 +43,11 @@ def report_html(records: Sequence[Record]) -> str:
     colours = _operator_colours(records)
     counts = Counter(record.status for record in records)
     summary = " ".join(_badge(status, f"{count} {status}") for status, count in counts.items())
+    keys = [*colours.items()]
+    if any(layer["operator"] not in colours for record in records for layer in record.layers):
+        keys.append(("other", _OTHER_COLOUR))
     legend = "".join(
-        f'<span><i style="background:{colour}"></i>{escape(name)}</span>'
-        for name, colour in [*colours.items(), ("other", _OTHER_COLOUR)]
+        f'<span><i style="background:{colour}"></i>{escape(name)}</span>' for name, colour in keys
     )
     sections = "".join(
         _section(model, [record for record in records if record.model == model], colours)
@@ -49,9 +59,9 @@ def report_html(records: Sequence[Record]) -> str:
 <title>microrig matrix</title><link rel="icon" href="data:,">
 <style>{Path(__file__).with_name("report.css").read_text()}</style></head>
 <body><h1>microrig matrix {summary}</h1>
-<p class="quiet">Figures are for one inference and for the model alone. Times on an emulator or a
-simulator are not those of hardware, and instructions are not cycles.
-Bars compare one model's rows.</p>
+<p class="quiet">One inference of the model alone, on random inputs. Bars compare one model's rows.
+Times with a faint bar come from an emulator or a simulator, and are not those of hardware.
+Instructions are not cycles.</p>
 <p class="legend">{legend}</p>{sections}
 <p class="quiet">microrig {__version__}</p></body></html>
 """
@@ -65,31 +75,41 @@ def _section(model: str, records: Sequence[Record], colours: Mapping[str, str]) 
         _details(record, colours) for record in records if record.layers or record.notes
     )
     return f"""
-<section><h2>{escape(model)}</h2><div class="scroll"><table class="results">
-<tr>{headings}<th class="wide">Cost of each layer</th></tr>{rows}</table></div>
+<section><h2>{escape(model)}</h2><table class="results">
+<tr class="headings">{headings}<th class="wide">Cost of each layer</th></tr>{rows}</table>
 <details><summary>Layers and notes</summary>{details}</details></section>"""
 
 
 def _rows(
     record: Record, largest: Mapping[str, float], colours: Mapping[str, str]
 ) -> Iterator[str]:
-    place = " ".join(filter(None, [record.executed_on, record.options_text]))
+    executed_on = record.executed_on if record.executed_on != record.board else None
+    place = " ".join(filter(None, [executed_on, record.options_text]))
     checked = f"agrees with {record.checked_against}" if record.checked_against else "not checked"
     remark = checked if record.status == PASSED else record.error_kind or ""
     cells = [
-        f"{escape(record.board)}<small>{escape(place)}</small>",
-        f"{_badge(record.status, record.status)}<small>{escape(remark)}</small>",
-        *(_figure(name, getattr(record, name), largest[name]) for name in _CHARTS),
-        _layer_strip(record, colours),
+        f"<td><b>{escape(record.board)}</b><small>{escape(place)}</small></td>",
+        f"<td>{_badge(record.status, record.status)}<small>{escape(remark)}</small></td>",
+        *(_chart_cell(record, name, largest[name]) for name in _CHARTS),
+        f'<td class="across">{_layer_strip(record, colours)}</td>',
     ]
-    yield f"\n<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+    yield f"\n<tr>{''.join(cells)}</tr>"
     if record.error:
-        yield f'<tr><td colspan="{len(cells)}"><pre>{escape(record.error)}</pre></td></tr>'
+        error = f"<pre>{escape(record.error)}</pre>"
+        yield f'<tr class="error"><td class="across" colspan="{len(cells)}">{error}</td></tr>'
+
+
+def _chart_cell(record: Record, name: str, largest: float) -> str:
+    content = _figure(name, getattr(record, name), largest)
+    if name == "instructions" and record.instructions is None and record.estimated_cycles:
+        content = f"{record.estimated_cycles:,}<small>estimated NPU cycles</small>"
+    faint = ' class="faint"' * (name == "seconds" and record.executed_on in _IMITATIONS)
+    return f'<td data-title="{_CHARTS[name]}"{faint}>{content}</td>'
 
 
 def _figure(name: str, value: float | None, largest: float, colour: str = "currentColor") -> str:
     if value is None:
-        return '<span class="quiet">&ndash;</span>'
+        return _NOTHING
     bar = (
         f'<rect width="{max(1, 100 * value / (largest or 1)):.2f}%" height="100%" fill="{colour}"/>'
     )
@@ -99,7 +119,7 @@ def _figure(name: str, value: float | None, largest: float, colour: str = "curre
 def _layer_strip(record: Record, colours: Mapping[str, str]) -> str:
     total = sum(layer["cost"] for layer in record.layers)
     if not total or record.layer_unit is None:
-        return '<span class="quiet">&ndash;</span>'
+        return _NOTHING
     pieces, start = [], 0.0
     for number, layer in enumerate(record.layers):
         share = 100 * layer["cost"] / total
@@ -110,9 +130,9 @@ def _layer_strip(record: Record, colours: Mapping[str, str]) -> str:
             f'fill="{_colour(layer, colours)}"><title>{escape(tip)}</title></rect>'
         )
         start += share
-    caption = f"{len(record.layers)} layers, by {record.layer_unit.replace('_', ' ')}"
-    if record.estimated_cycles is not None:
-        caption += f" ({record.estimated_cycles:,})"
+    whose = "NPU " * (record.estimated_cycles is not None)
+    layers = f"{len(record.layers)} {whose}layer{'s' * (len(record.layers) > 1)}"
+    caption = f"{layers}, by {_UNITS[record.layer_unit]}"
     chart = f'<svg class="strip" role="img" aria-label="{caption}">{"".join(pieces)}</svg>'
     return f"{chart}<small>{caption}</small>"
 
@@ -126,10 +146,10 @@ def _details(record: Record, colours: Mapping[str, str]) -> str:
     rows = "".join(
         f"<tr><td>{number}</td><td>{escape(layer['operator'])}</td>"
         f"<td>{_figure(record.layer_unit, layer['cost'], largest, _colour(layer, colours))}</td>"
-        f'<td class="name">{escape(layer["name"])}</td></tr>'
+        f'<td class="name" title="{escape(layer["name"])}">{escape(layer["name"])}</td></tr>'
         for number, layer in enumerate(record.layers)
     )
-    unit = record.layer_unit.replace("_", " ").capitalize()
+    unit = _UNITS[record.layer_unit].capitalize()
     headings = f'<th>Layer</th><th>Operator</th><th class="wide">{unit}</th><th>Name</th>'
     return f"{text}<table><tr>{headings}</tr>{rows}</table>"
 

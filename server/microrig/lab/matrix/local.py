@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from threading import Event
@@ -19,10 +20,15 @@ def run_locally(
     threads = ThreadPoolExecutor(processes)
     try:
         keys = {
-            threads.submit(run_job, job, conditions, stopping): key for key, job in jobs.items()
+            threads.submit(run_job, job, conditions, stopping, _tell): key
+            for key, job in jobs.items()
         }
         for future in as_completed(keys):
             yield keys[future], future.result()
     finally:
         stopping.set()
         threads.shutdown(cancel_futures=True)
+
+
+def _tell(line: str) -> None:
+    sys.stderr.write(f"{line}\n")

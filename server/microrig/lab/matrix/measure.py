@@ -6,16 +6,19 @@ Usage: python -m microrig.lab.matrix.measure FOLDER
 from __future__ import annotations
 
 import pickle
+import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
-from microrig.errors import BoardMissingError, MicrorigError
-from microrig.lab.leases import WAITING, BusyError
+from microrig.errors import MicrorigError, MissingDependencyError
+from microrig.lab.leases import WAITING
 from microrig.lab.matrix.plan import Job
 from microrig.lab.matrix.records import FAILED, LAB_FAILURE, Record
-from microrig.lab.pool import LAB_FAILURES, Pool
+from microrig.lab.pool import Pool
+from microrig.lab.recovery import LAB_FAILURES, worth_retrying
 from microrig.transport.deadline import Deadline
 from microrig.transport.process import Child, describe_status, last_output
 from microrig.workflow import scratch
@@ -27,6 +30,7 @@ from microrig.workflow.running import RunResult, run_cases
 _CASES = 3
 _LAB_RETRIES = 2
 _STOP_CHECK_SEC = 0.1
+_VELA_ODD_NAMES = {"AvgPool": "average_pool2d", "MaxPool": "max_pool2d"}
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,23 @@ class Conditions:
     timeout_sec: float
 
 
-def run_job(job: Job, conditions: Conditions, stopping: Event | None = None) -> Record:
+def run_job(
+    job: Job,
+    conditions: Conditions,
+    stopping: Event | None = None,
+    on_wait: Callable[[str], object] = print,
+) -> Record:
+    def relay_waits(output: bytes) -> None:
+        for line in output.decode(errors="replace").splitlines():
+            if line.startswith(WAITING):
+                on_wait(f"{job.new_record().title}: {line}")
+
     with scratch.work_folder() as (folder, told):
         (folder / "job").write_bytes(pickle.dumps((job, conditions)))
         deadline = Deadline(conditions.timeout_sec)
         # With TMPDIR there, nothing is left behind even if the child is killed.
         command = [sys.executable, "-m", "microrig.lab.matrix.measure", folder]
-        with Child(command, env={"TMPDIR": str(folder)}) as child:
+        with Child(command, env={"TMPDIR": str(folder)}, on_output=relay_waits) as child:
             while (status := child.wait(_STOP_CHECK_SEC)) is None:
                 if deadline.expired or (stopping is not None and stopping.is_set()):
                     text = f"It did not finish in {deadline.seconds:g} s. Raise --timeout."
@@ -62,7 +76,9 @@ def _measure(job: Job, conditions: Conditions, folder: Path) -> Record:
     record = job.new_record()
 
     def note_event(text: str) -> None:
-        if not text.startswith(WAITING):
+        if text.startswith(WAITING):
+            print(text, flush=True)
+        else:
             record.notes.append(text)
 
     pool = Pool(wait_sec=conditions.wait_sec, run_id=conditions.run_id, on_event=note_event)
@@ -70,16 +86,17 @@ def _measure(job: Job, conditions: Conditions, folder: Path) -> Record:
         with build_project(
             Deployment(job.model, job.target.board, options=job.options), folder
         ) as project:
-            for retries_left in reversed(range(_LAB_RETRIES + 1)):
+            for _ in range(_LAB_RETRIES):
                 try:
                     return _fill(record, _run_on_board(job, pool, project))
                 except LAB_FAILURES as error:
-                    if not retries_left or isinstance(error, BusyError | BoardMissingError):
-                        return record.fail(LAB_FAILURE, error.kind, str(error))
+                    if not worth_retrying(error):
+                        raise
                     note_event(f"Ran again after a lab failure. {error}")
+            return _fill(record, _run_on_board(job, pool, project))
     except MicrorigError as error:
-        record.fail(FAILED, error.kind, str(error))
-    return record
+        of_the_lab = isinstance(error, (*LAB_FAILURES, MissingDependencyError))
+        return record.fail(LAB_FAILURE if of_the_lab else FAILED, error.kind, str(error))
 
 
 def _run_on_board(job: Job, pool: Pool, project: Project) -> RunResult:
@@ -88,7 +105,7 @@ def _run_on_board(job: Job, pool: Pool, project: Project) -> RunResult:
         return run_cases(
             project,
             session.device,
-            random_cases(session.device.inputs, _CASES),
+            replace(random_cases(session.device.inputs, _CASES), notes=[]),
             check_against=job.model if checkable else None,
             profile=archive_of(project).manifest is not None,
         )
@@ -106,7 +123,9 @@ def _fill(record: Record, result: RunResult) -> Record:
         setattr(record, name, getattr(result, name))
     record.notes += result.notes
     if estimates := result.details.get("estimates"):
-        costs = [(row["name"], row["operator"], row["cycles"]) for row in estimates["rows"]]
+        costs = [
+            (row["name"], _our_name(row["operator"]), row["cycles"]) for row in estimates["rows"]
+        ]
         record.layer_unit = "estimated_cycles"
         record.estimated_cycles = sum(cycles for _, _, cycles in costs)
     else:
@@ -120,6 +139,12 @@ def _fill(record: Record, result: RunResult) -> Record:
         return record.fail(FAILED, "mismatch", result.check.message)
     record.checked_against = result.check.reference if result.check else None
     return record
+
+
+def _our_name(vela_operator: str) -> str:
+    """DepthwiseConv2D is depthwise_conv2d on the other boards."""
+    spelt = re.sub("(?<=[a-z])(?=[A-Z])", "_", vela_operator).lower()
+    return _VELA_ODD_NAMES.get(vela_operator, spelt)
 
 
 def main(folder: Path) -> None:

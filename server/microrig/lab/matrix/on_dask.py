@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 from collections.abc import Generator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +18,8 @@ from microrig.errors import BoardMissingError, LinkError, MicrorigError, missing
 from microrig.lab.matrix.measure import Conditions, run_job
 from microrig.lab.matrix.plan import Job
 from microrig.lab.matrix.records import LAB_FAILURE, Record
-from microrig.lab.pool import Pool, Target
+from microrig.lab.pool import Pool
+from microrig.lab.targets import Target
 from microrig.transport.deadline import Deadline
 
 _CONNECT_SEC = 30.0
@@ -31,11 +34,18 @@ def run_on_dask(
         import distributed
     except ImportError:
         raise missing_extra("--scheduler", "lab") from None
+    # It logs a traceback for each failure that is also raised, and reported below.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         timeout = max(1.0, min(_CONNECT_SEC, conditions.wait_sec))
         with distributed.Client(address, timeout=timeout) as client:
             yield from _gather(client, jobs, conditions)
-    except (OSError, ValueError) as error:
+    except CancelledError:
+        raise LinkError(
+            f"The connection to the Dask scheduler at {address} was lost. "
+            "When it is back, repeat the command to resume."
+        ) from None
+    except (OSError, ValueError, asyncio.TimeoutError) as error:
         raise LinkError(
             f"The Dask scheduler at {address} cannot be used: {error}. "
             "Check the address, and that the scheduler and its workers are running."
@@ -86,13 +96,17 @@ def _gather(
 
 
 def _resources_by_worker(client: Any) -> list[set[str]]:
-    workers = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=_CONNECT_SEC)
+    if (scheduler := client.scheduler) is None:
+        raise CancelledError  # as for the futures of a client that has lost its scheduler
+    workers = client.sync(scheduler.identity, n_workers=-1, callback_timeout=_CONNECT_SEC)
     return [set(worker["resources"]) for worker in workers["workers"].values()]
 
 
 def _outcome(future: Any, job: Job) -> Record:
     try:
         record: Record = future.result(timeout=_CONNECT_SEC)
+    except CancelledError:
+        raise
     except Exception as error:  # a worker without microrig, or one that died too often
         text = f"The Dask worker failed: {type(error).__name__}: {error}"
         return job.new_record().fail(LAB_FAILURE, "worker", text)

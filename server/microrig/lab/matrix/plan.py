@@ -5,17 +5,16 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from microrig import __version__
-from microrig.compiler.backends import compile_options
 from microrig.compiler.onnx.files import external_files
-from microrig.errors import UsageError, suggestion
+from microrig.errors import MicrorigError, UsageError
 from microrig.lab.matrix.records import Record
-from microrig.lab.pool import Target
+from microrig.lab.targets import Target, refuse_unknown_options
 from microrig.platforms.mcu.board_file import read_board_file
-from microrig.platforms.registry import find_board
 from microrig.project import cache
 from microrig.workflow.deploying import source_kind
 
@@ -36,10 +35,10 @@ class Job:
         if self.model.is_dir():
             files = sorted(path for path in self.model.rglob("*") if path.is_file())
         else:
-            files = [
-                self.model,
-                *(external_files(self.model) if self.model.suffix == ".onnx" else []),
-            ]
+            files = [self.model]
+        if self.model.suffix.lower() == ".onnx":
+            with suppress(MicrorigError):  # Its own job will report a damaged model.
+                files += external_files(self.model)
         if os.path.isabs(self.target.board):
             port = read_board_file(Path(self.target.board)).port
             headers = [header for folder in port.include_dirs for header in folder.rglob("*.h")]
@@ -61,25 +60,14 @@ def plan_jobs(
     check: bool,
 ) -> list[Job]:
     """An option applies to the boards that have it."""
-    declared = {target.name: _option_names(target) for target in targets}
-    known = set().union(*declared.values())
-    for name in options.keys() - known:
-        raise UsageError(
-            f"None of these boards has an option '{name}'.{suggestion(name, known)} "
-            "See `microrig options --board BOARD`."
-        )
+    refuse_unknown_options(options, targets)
     jobs = []
     for model, name in _display_names(models).items():
         for target in {target.name: target for target in targets}.values():
-            keys = [key for key in options if key in declared[target.name]]
+            keys = [key for key in options if key in target.option_names()]
             for values in itertools.product(*(dict.fromkeys(options[key]) for key in keys)):
                 jobs.append(Job(name, model, target, dict(zip(keys, values, strict=True)), check))
     return jobs
-
-
-def _option_names(target: Target) -> set[str]:
-    board = find_board(target.board)
-    return {option.name for option in (*board.project_options(), *compile_options(board.backend))}
 
 
 def _display_names(models: Sequence[Path]) -> dict[Path, str]:

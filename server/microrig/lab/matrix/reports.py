@@ -13,6 +13,8 @@ from microrig.lab.matrix.html_report import report_html
 from microrig.lab.matrix.records import FAILED, FIGURES, LAB_FAILURE, PASSED, Record, report_json
 from microrig.project.atomic import replacing
 
+JSON_FILE = "report.json"
+
 _FACTS = ("executed_on", *FIGURES, "firmware_sha256", "checked_against")
 _COLUMNS = ("model", "board", "options_text", "status", *_FACTS, "error_kind", "error")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -21,7 +23,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 def write_reports(records: Sequence[Record], folder: Path) -> list[Path]:
     texts = {
         folder / "report.html": report_html(records),
-        folder / "report.json": report_json(records),
+        folder / JSON_FILE: report_json(records),
         folder / "report.csv": _csv(records),
         folder / "junit.xml": _junit(records),
     }
