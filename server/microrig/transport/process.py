@@ -68,7 +68,9 @@ class Child:
         self._exited = threading.Event()
         self._drained = threading.Event()
         self._stopping = threading.Lock()
-        if logging := sys.modules.get("logging"):
+        if "logging" in sys.modules:
+            import logging  # Waits, if another thread is still importing it.
+
             logging.getLogger("microrig").debug("Running: %s", shlex.join(self.command))
         self._guard = _start_in_group(
             0,
