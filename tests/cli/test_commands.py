@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 
 import click
@@ -95,6 +96,14 @@ def test_a_traceback_needs_debug(tmp_path):
     (tmp_path / "bad.tar").write_text("not an archive")
     assert "bad.tar" in microrig("inspect", tmp_path / "bad.tar", status=1).stderr
     assert "Traceback" in microrig("--debug", "inspect", tmp_path / "bad.tar", status=1).stderr
+
+
+def test_an_output_never_replaces_a_special_file(tmp_path, archive):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    assert "not a regular file" in microrig("run", archive, "--output", pipe, status=1).stderr
+    assert "not a folder" in microrig("run", archive, "--output", pipe / "y.npz", status=1).stderr
+    assert pipe.is_fifo()
 
 
 def commands(command, path):

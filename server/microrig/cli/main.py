@@ -48,8 +48,14 @@ class _LazyGroup(click.Group):
         except (MicrorigError, OSError) as error:
             if ctx.params["debug"] or isinstance(error, BrokenPipeError):
                 raise
-            click.echo(f"error: {error}", err=True)
+            click.echo(f"error: {_message(error)}", err=True)
             sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    return str(error)
 
 
 @click.group(cls=_LazyGroup, epilog="Example: microrig run kws.tflite --board mps2-an386 --check")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +12,20 @@ from typing import BinaryIO
 PARTIAL_SUFFIX = ".partial"
 
 
+def make_room(destination: Path) -> None:
+    """Makes the file's folder, and refuses a place where a rename would destroy, say, a device."""
+    if destination.exists() and not destination.is_file():
+        raise OSError(errno.EINVAL, "It is not a regular file", str(destination))
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise NotADirectoryError(errno.ENOTDIR, "It is not a folder", error.filename) from None
+
+
 @contextmanager
 def replacing_path(destination: Path) -> Iterator[Path]:
     """Gives a new path beside `destination`, and moves it there if the block succeeds."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    make_room(destination)
     partial = destination.with_name(f".{os.urandom(8).hex()}{PARTIAL_SUFFIX}")
     try:
         yield partial

@@ -18,6 +18,7 @@ from microrig.cli.progress import step
 from microrig.errors import MicrorigError, UsageError
 from microrig.platforms.registry import DEFAULT_BOARD
 from microrig.project.archive import read_archive
+from microrig.project.atomic import make_room
 from microrig.project.marker import ARCHIVE_FILE
 from microrig.workflow import scratch
 from microrig.workflow.deploying import Deployment, build_project, compiled, source_kind
@@ -70,6 +71,8 @@ def command(
     deployment = Deployment(**deployment_fields)
     _check_source(deployment.source, check)
     _check_input_files(inputs)
+    if output is not None:
+        make_room(output)
     is_project = source_kind(deployment.source) == "project"
     if board and not is_project:
         deployment = replace(deployment, board=_board_type(board, lab))
