@@ -76,7 +76,7 @@ def _print_output(result: RunResult, name: str, cases: NDArray[Any]) -> None:
             text = np.array2string(
                 values.ravel(), 10_000, precision=5, threshold=_VALUES_SHOWN, edgeitems=6
             )
-            if values.size > _VALUES_SHOWN and values.size == values.shape[-1]:
+            if values.size > _VALUES_SHOWN and _is_one_row(values):
                 text += f", largest at {values.argmax()}"
         else:
             best = np.argsort(-scores[index], kind="stable")[:_CLASSES_SHOWN]
@@ -87,9 +87,14 @@ def _print_output(result: RunResult, name: str, cases: NDArray[Any]) -> None:
     click.echo()
 
 
+def _is_one_row(values: NDArray[Any]) -> bool:
+    """Along any axis: a channels-first classifier may end in [1, classes, 1, 1]."""
+    return values.size in values.shape
+
+
 def _class_scores(result: RunResult, name: str, cases: NDArray[Any]) -> NDArray[Any] | None:
     """Each case's real values, if the output is one row of a softmax."""
-    if result.manifest is None or cases.ndim < 2 or cases[0].size != cases.shape[-1]:
+    if result.manifest is None or not _is_one_row(cases[0]):
         return None
     tensor = next(tensor for tensor in result.manifest["outputs"] if tensor["name"] == name)
     scores = cases.reshape(len(cases), -1).astype(float)
