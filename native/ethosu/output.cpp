@@ -105,6 +105,9 @@ void Output::finish() {
   } else if (activation != kClampOnly && !uses_table) {
     fail("the activation %u is unknown", activation);
   }
+  if (!uses_table && (range.lowest() < map.type.lowest() || range.highest() > map.type.highest())) {
+    fail("its activation's clipping range does not fit its output's type");
+  }
   // A result that stays 32 bits wide gets neither zero point nor clamp.
   if (range.bytes < 4) clamp(range, map.zero_point);
   if (uses_table) {

@@ -82,6 +82,12 @@ void pool(Machine& machine, unsigned mode) {
 
   // With padding, windows differ in size. The NPU then divides by itself, and uses no scale.
   const bool divides = mode == kAverage && window.has_padding();
+  if (divides && output.has_global_scale) {
+    const ScaleRegister scale(machine, Reg::OFM_SCALE);
+    if (scale.multiplier != uint64_t(1) << scale.shift) {
+      fail("what a scale other than 1 does to an average with padding is not known");
+    }
+  }
   const std::vector<ChannelScale> scales =
       divides ? std::vector<ChannelScale>() : scales_of(machine, output);
   const AccumulatorRange range(machine);

@@ -7,6 +7,7 @@ from microrig.ethosu import Simulator, StreamError
 from tests.npu.streams import ARENA, U55, U65, Bench, payload, word
 
 STOP = word("NPU_OP_STOP", 0xFFFF)
+GLOBAL_SCALE = 0x100
 
 
 def failure(simulator):
@@ -70,6 +71,26 @@ def test_a_register_that_was_never_set_is_not_guessed():
     bench.small_convolution()
     error = failure(bench.simulator(without(bench, "NPU_SET_IFM_ZERO_POINT")))
     assert "needs NPU_SET_IFM_ZERO_POINT" in str(error)
+
+
+def test_an_average_with_padding_does_not_ignore_its_scale():
+    bench = Bench(0, U55)
+    operation = bench.copy(bench.output((2, 2, 8), "int8"), bench.output((2, 2, 8), "int8"))
+    operation.kernel, operation.padding = api.NpuKernel(2, 2), api.NpuPadding(1, 1, 0, 0)
+    *setup, start, stop = bench.words()
+    (precision,) = (c for c in bench.simulator().disassemble() if c.name.endswith("OFM_PRECISION"))
+    setup += word(precision.name, precision.parameter | GLOBAL_SCALE)
+    bench.simulator([*setup, *word("NPU_SET_OFM_SCALE", 2, 4), start, stop]).run()
+    halved = bench.simulator([*setup, *word("NPU_SET_OFM_SCALE", 2, 2), start, stop])
+    assert "a scale other than 1" in str(failure(halved))
+
+
+def test_a_result_is_not_cut_down_to_a_narrower_output():
+    bench = Bench(0, U55)
+    bench.copy(bench.output((2, 2, 8), "int16"), bench.output((2, 2, 8), "int8"))
+    *setup, start, stop = bench.words()
+    clipped_to_int16 = [*setup, *word("NPU_SET_ACTIVATION", 0x5000), start, stop]
+    assert "does not fit its output's type" in str(failure(bench.simulator(clipped_to_int16)))
 
 
 def test_the_last_byte_of_a_region_can_be_used_and_no_more():
