@@ -73,7 +73,7 @@ class Simulator:
     def __init__(self, payload: bytes, regions: Mapping[int, Any] | None = None) -> None:
         self._native = _ethosu.Simulator(bytes(payload))
         self._regions = {
-            number: np.frombuffer(memory, np.uint8) for number, memory in (regions or {}).items()
+            number: _as_bytes(number, memory) for number, memory in (regions or {}).items()
         }
         for number, memory in self._regions.items():
             self._native.map(number, memory)
@@ -126,7 +126,8 @@ class Simulator:
 def load(path: str | os.PathLike[str]) -> Simulator:
     """A simulator for the .npz file of `vela --output-format raw`, with its weights decoded."""
     try:
-        with np.load(path) as raw:
+        # np.load would take any other file for a pickle, and advise loading it as one.
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as raw:
             simulator = Simulator(raw["cmd_data"].tobytes(), _regions(raw))
             simulator.inputs = _tensors(simulator, raw, "input")
             simulator.outputs = _tensors(simulator, raw, "output")
@@ -147,6 +148,16 @@ def load(path: str | os.PathLike[str]) -> Simulator:
     return simulator
 
 
+def _as_bytes(number: int, memory: Any) -> NDArray[np.uint8]:
+    try:
+        return np.frombuffer(memory, np.uint8)
+    except (BufferError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"Region {number} cannot be used in place: {error}. "
+            "Give bytes, a bytearray or a C-contiguous array."
+        ) from None
+
+
 def _regions(raw: Any) -> dict[int, Any]:
     regions: dict[int, Any] = {int(raw["weight_region"]): raw["weight_data"].tobytes()}
     for area in ("scratch", "scratch_fast"):
@@ -161,6 +172,6 @@ def _tensors(simulator: Simulator, raw: Any, kind: str) -> list[NDArray[np.uint8
     for region, offset, shape, element_bytes in zip(*columns, strict=True):
         size = int(math.prod(shape) * element_bytes)
         tensors.append(simulator.memory(int(region))[offset : offset + size])
-        if tensors[-1].size != size:
+        if offset < 0 or tensors[-1].size != size:
             raise ValueError(f"an {kind} lies outside its region")
     return tensors

@@ -118,6 +118,17 @@ def test_a_run_has_a_deadline(kws_file):
         load(kws_file).run(timeout=0)
 
 
+@pytest.mark.parametrize("memory", [4096, np.zeros((4, 4), np.uint8)[:, :2]])
+def test_a_region_must_be_contiguous_memory(memory):
+    with pytest.raises(UsageError, match="Region 1 cannot be used in place"):
+        Simulator(payload(word("NPU_OP_STOP")), {1: memory})
+
+
+def test_a_tflite_file_is_not_raw_output():
+    with pytest.raises(UsageError, match=r"not a zip file.*--output-format raw"):
+        load(needs.REPO / "examples/digits/digits.tflite")
+
+
 @pytest.mark.parametrize("keep", [0, 10, 5000])
 def test_a_damaged_file_is_named(kws_file, tmp_path, keep):
     path = tmp_path / "cut.npz"
