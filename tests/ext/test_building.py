@@ -86,6 +86,11 @@ def test_the_order_in_which_compilers_are_sought(tmp_path, monkeypatch):
         ('#include "absent.h"', "absent.h"),
         ("int nothing_exported;", r"PYBIND11_MODULE\(faulty, "),
         ("int absent(); int x = absent();", "does not load.*absent"),
+        (
+            "#include <Python.h>\nPyMODINIT_FUNC PyInit_faulty() "
+            '{ return PyErr_Format(PyExc_RuntimeError, "no device"); }',
+            "does not load: no device",
+        ),
     ],
 )
 def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path, compiler, text, message):
@@ -93,6 +98,19 @@ def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path, compiler, text, 
     with pytest.raises(BuildError, match=message):
         ext.load(tmp_path / "faulty.cpp", output_dir=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_an_edit_during_the_build_does_not_reach_the_cache(tmp_path, compiler):
+    source = write_module(tmp_path / "edited.cpp", "NUMBER", '#include "number.h"')
+    header, pending = tmp_path / "number.h", tmp_path / "pending.h"
+    header.write_text("#define NUMBER 1\n")
+    pending.write_text("#define NUMBER 2\n")
+    save = f'case "$*" in *" -c "*) mv "{pending}" "{header}" 2>/dev/null;; esac\nexec '
+    compiler.path.write_text(compiler.path.read_text().replace("exec ", save))
+    with pytest.raises(BuildError, match="changed during the build"):
+        ext.load(source)
+    header.write_text("#define NUMBER 1\n")
+    assert ext.load(source).value == 1
 
 
 def test_a_compiler_that_hangs_is_stopped(tmp_path, compiler):

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from microrig.errors import MissingDependencyError, UsageError
+from microrig.errors import BuildError, MissingDependencyError, UsageError
 from microrig.ext import toolchain
 from microrig.ext.sdks import Sdk
 from microrig.project import cache
@@ -51,6 +51,9 @@ class Builder:
         if not cache.restore("extension", key, result):
             warnings = self._run(source, *self._compile_flags(source), "-c", source, "-o", result)
             print(warnings, end="", file=sys.stderr)
+            # Otherwise the new text's code would be kept for ever under the old text's key.
+            if self._unit_key(source) != key:
+                raise BuildError(f"{source} or a header changed during the build. Build it again.")
             cache.store("extension", key, result)
         return result
 

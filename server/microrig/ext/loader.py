@@ -22,7 +22,7 @@ def import_extension(path: Path, key: str, sdk: Sdk) -> ModuleType:
             ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-    except (ImportError, OSError) as error:
+    except Exception as error:  # The module's own start-up code may raise anything.
         raise BuildError(
             f"{name} builds, but does not load: {error}. {_advice(error, name)}"
         ) from None
