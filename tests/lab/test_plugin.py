@@ -7,6 +7,8 @@ from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+
 from microrig.lab import leases
 from microrig.lab.lab_file import read_lab
 from microrig.transport.deadline import Deadline
@@ -202,6 +204,7 @@ def test_tests_that_each_need_both_boards_do_not_deadlock(suite):
     assert "6 passed, 1 skipped" in suite.pytest("--rig-lab", suite.lab(*TWO_HOSTS), "-n2")
 
 
+@pytest.mark.timeout(1800)
 def test_four_workers_share_two_emulated_boards_and_survive_a_kill(suite):
     needs_board("mps2-an386")
     needs.modules("psutil")

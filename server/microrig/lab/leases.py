@@ -161,7 +161,8 @@ def _holders(names: dict[Unit, list[str]]) -> str:
 
 def _must_give_way(wanted: list[list[str]]) -> bool:
     """Follows who waits for whom. If nobody on the way can go on, the last by id lets go."""
-    owners, boards = [], list(wanted)
+    owners: list[list[int]] = []
+    boards = list(wanted)
     while boards:
         record = _holder_record(boards.pop())
         if not record.get("wants"):

@@ -58,7 +58,7 @@ def run_job(
         (folder / "job").write_bytes(pickle.dumps((job, conditions)))
         deadline = Deadline(conditions.timeout_sec)
         # With TMPDIR there, nothing is left behind even if the child is killed.
-        command = [sys.executable, "-m", "microrig.lab.matrix.measure", folder]
+        command = [sys.executable, "-m", "microrig.lab.matrix.measure", str(folder)]
         with Child(command, env={"TMPDIR": str(folder)}, on_output=relay_waits) as child:
             while (status := child.wait(_STOP_CHECK_SEC)) is None:
                 if deadline.expired or (stopping is not None and stopping.is_set()):
