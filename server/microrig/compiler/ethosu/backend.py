@@ -14,6 +14,7 @@ from microrig.compiler.c.backend import choose_kernels
 from microrig.compiler.c.emitter import emit_header, emit_source
 from microrig.compiler.ethosu import OPTIONS, model
 from microrig.compiler.ethosu.details import describe
+from microrig.compiler.ethosu.inputs import protect_inputs
 from microrig.compiler.ethosu.job import NPU_OPERATOR, Job, read_job
 from microrig.compiler.ethosu.kernels import layer_kernel, move_kernel
 from microrig.compiler.ethosu.layers import split_layers
@@ -43,6 +44,7 @@ def compile_model(source: object, destination: Path, request: CompileRequest) ->
         details = describe(compiled, file, original)
         if original is not None:
             model.restore_identities(file, graph, original, label)
+        protect_inputs(graph, vela_plan, label)
         steps = _steps(graph, compiled, original, label, request)
         layout = lay_out(graph, steps, vela_plan)
     except (DamagedError, struct.error) as error:
