@@ -1,6 +1,8 @@
 """Reading and unpacking archives: good ones of each version, and hostile ones."""
 
 import gzip
+import io
+import os
 import tarfile
 
 import pytest
@@ -121,6 +123,13 @@ def packed_without_metadata():
     return {**made.operator(), "metadata.json": made.c_interface()["metadata.json"]}
 
 
+def aot_from_llvm():
+    contents = packed_without_metadata()
+    metadata = contents["metadata.json"]
+    metadata["modules"]["net"]["target"] = ["llvm -mtriple=x86_64-linux-gnu"]
+    return {**contents, "metadata.json": metadata}
+
+
 def with_pools():
     header = made.C_HEADER + "struct tvmgen_net_workspace_pools {\n  void* sram;\n};"
     return {**made.c_interface(), "codegen/host/include/tvmgen_net.h": header}
@@ -132,6 +141,7 @@ def with_pools():
         (without_system_library(), '"system-lib": True'),
         (packed_without_metadata(), '"unpacked-api": False'),
         (made.operator("*(float4*)(x) = y;"), "tir.disable_vectorize"),
+        (aot_from_llvm(), 'and target="c"'),
         (with_pools(), "workspace_memory_pools"),
         ({"metadata.json": made.operator()["metadata.json"]}, 'target="c"'),
     ],
@@ -156,6 +166,47 @@ def test_a_truncated_archive_leaves_no_project(generate, tmp_path):
     with pytest.raises(ArchiveError, match=r"cut\.tar"):
         generate(tmp_path / "cut.tar")
     assert [path.name for path in tmp_path.iterdir()] == ["cut.tar"]
+
+
+def test_a_pipe_is_refused_without_waiting_for_a_writer(tmp_path):
+    os.mkfifo(tmp_path / "pipe.tar")
+    with pytest.raises(ArchiveError, match=r"pipe\.tar is a pipe"):
+        read_archive(tmp_path / "pipe.tar")
+
+
+def after_header(path, kind, body):
+    header = special("extended", kind, size=len(body))["extended"].tobuf()
+    path.write_bytes(header + body + bytes(-len(body) % 512) + made.tar_bytes(made.operator()))
+    return path
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"1" * 60_000, b"2 " * 30_000 + b"=", b"9009 key=" + b"1" * 8999 + b"\n", b"99 key=value\n"],
+    ids=["digits", "overlapping", "long number", "cut short"],
+)
+def test_an_extended_header_that_would_take_quadratic_time_is_refused(tmp_path, body):
+    with pytest.raises(ArchiveError, match="extended header is malformed"):
+        read_archive(after_header(tmp_path / "a.tar", tarfile.XHDTYPE, body))
+
+
+def test_global_attributes_are_few(tmp_path):
+    records = [b"11 key%02d=v\n" % number for number in range(33)]
+    read_archive(after_header(tmp_path / "a.tar", tarfile.XGLTYPE, b"".join(records[1:])))
+    with pytest.raises(ArchiveError, match="global header is too large"):
+        read_archive(after_header(tmp_path / "a.tar", tarfile.XGLTYPE, b"".join(records)))
+
+
+@pytest.mark.parametrize("style", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
+def test_names_and_contents_that_look_like_headers_are_read(tmp_path, style):
+    names = ["x" * 200, "é" * 100, "1" * 255]
+    with tarfile.open(tmp_path / "a.tar", "w", format=style) as tar:
+        for name in names:
+            entry = tarfile.TarInfo(name)
+            entry.size = 512
+            tar.addfile(entry, io.BytesIO(b"x" * 512))
+    found = {each.name: b"".join(each.chunks) for each in members.walk_members(tmp_path / "a.tar")}
+    assert found == dict.fromkeys(names, b"x" * 512)
 
 
 def test_a_folder_with_a_link_is_refused(tmp_path):

@@ -95,6 +95,11 @@ def test_a_link_error_names_the_symbol(built):
         built(made.operator("void absent_kernel(void); absent_kernel();"))
 
 
+def test_a_link_error_names_an_object_that_is_not_for_this_machine(built):
+    with pytest.raises(BuildError, match=r"lib/foreign\.o: "):
+        built({**made.operator(), "codegen/host/lib/foreign.o": b"\0not an object"})
+
+
 def test_a_missing_compiler_is_named(built):
     with pytest.raises(MissingDependencyError, match="'no-cc' was not found"):
         built(made.operator(), compiler="no-cc -m64")

@@ -168,6 +168,16 @@ def test_failures_of_a_foreign_server_are_one_message(foreign):
             client.flash({"project_type": "die"})
 
 
+def test_a_bare_transport_error_keeps_its_class_and_loses_its_traceback(foreign):
+    script = foreign / "microtvm_api_server.py"
+    bare = script.read_text().replace('KeyError("serial_number")', "server.TransportClosedError()")
+    script.write_text(bare)
+    with Client.start(foreign) as client, pytest.raises(TransportClosedError) as failure:
+        client.flash()
+    assert str(failure.value) == "The server's flash gave TransportClosedError."
+    assert "Traceback" in str(failure.value.__cause__)
+
+
 def test_a_server_that_misses_the_deadline_is_ended(foreign):
     with Client.start(foreign) as client:
         client.timeout_sec = 0.2

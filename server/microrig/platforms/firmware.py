@@ -180,7 +180,10 @@ class FirmwareHandler(PlatformHandler):
         if chosen is None:
             return self.default_workspace_bytes(archive)
         if not 0 <= chosen <= _MAX_WORKSPACE_BYTES:
-            raise UsageError(f"The option 'workspace_size_bytes' cannot be {chosen}.")
+            raise UsageError(
+                f"The option 'workspace_size_bytes' cannot be {chosen}. "
+                "Give a size of up to 1 TiB, or leave it out."
+            )
         if chosen < workspace_floor(archive):
             raise UsageError(
                 f"The workspace is too small: workspace_size_bytes is {chosen}, and this model "

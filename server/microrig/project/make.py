@@ -23,8 +23,10 @@ Variables = Mapping[str, str | int | Sequence[str]]
 
 _CONFIG_HEADING = "# Written from the project's options. `microrig build` writes it again.\n"
 _ERROR_LINE = re.compile(
-    r"\berror\b ?:|undefined (reference|symbol)|multiple definition|overflowed|will not fit"
-    r"|cannot find|not found|No such file",
+    # The compiler's closing words about a failed link say nothing, and would hide the log's tail.
+    r"\berror\b ?:(?! ld returned| linker command failed)"
+    r"|undefined (reference|symbol)|multiple definition|overflowed|will not fit"
+    r"|cannot find|not found|No such file|\bld(\.\w+)?: (?!.*warning)",
     re.IGNORECASE,
 )
 _ERROR_LINES = 15

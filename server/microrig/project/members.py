@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import os
+import stat
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from microrig.errors import ArchiveError
+from microrig.project.tar_stream import TarStream
 
 MAX_UNPACKED_BYTES = 2 << 30
 MAX_MEMBERS = 100_000
@@ -19,6 +20,8 @@ MAX_MEMBERS = 100_000
 _CHUNK_BYTES = 1 << 20
 _MAX_NAME_BYTES = 512
 _MAX_PART_BYTES = 255
+# tarfile copies them to every member.
+_MAX_GLOBAL_ATTRIBUTES = 32
 # Headers, long names and padding, for the most members that are allowed.
 _MAX_STREAM_BYTES = MAX_UNPACKED_BYTES + MAX_MEMBERS * 4096
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh": "bz2"}
@@ -39,6 +42,9 @@ def walk_members(path: Path) -> Iterator[Member]:
 
 def compression_of(path: Path) -> str | None:
     """The module that decompresses this file, if it needs one."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        # Opening a pipe may block for ever, and an archive is read more than once.
+        raise ArchiveError(f"{path} is a pipe or a device. Save the archive to a file first.")
     with path.open("rb") as file:
         start = file.read(8)
     return next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
@@ -79,39 +85,16 @@ def _is_usable(name: str, parts: list[str]) -> bool:
     )
 
 
-class _BoundedStream:
-    """Keeps a crafted header from making tarfile read or skip without limit."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.last_read = b""
-
-    def read(self, size: int) -> bytes:
-        if not 0 <= size <= 2 * _CHUNK_BYTES or self.tell() > _MAX_STREAM_BYTES:
-            raise tarfile.ReadError("a header or the padding is too large")
-        self.last_read = self._stream.read(size)
-        return self.last_read
-
-    def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
-        if not self.tell() - tarfile.BLOCKSIZE <= position <= _MAX_STREAM_BYTES:
-            raise tarfile.ReadError("a header has an impossible size")
-        return self._stream.seek(position, whence)
-
-    def tell(self) -> int:
-        return self._stream.tell()
-
-    def seekable(self) -> bool:
-        return True
-
-
 def _walk_tar(path: Path) -> Iterator[Member]:
     checker = _Checker(path)
     with _Damage(path):
         compression = compression_of(path)
         with import_module(compression or "io").open(path, "rb") as file:
-            stream = _BoundedStream(file)
+            stream = TarStream(file, _MAX_STREAM_BYTES)
             tar = tarfile.TarFile(fileobj=cast("IO[bytes]", stream))
             while (entry := tar.next()) is not None:
+                if len(tar.pax_headers) > _MAX_GLOBAL_ATTRIBUTES:
+                    raise tarfile.ReadError("its global header is too large")
                 ordinary = entry.isdir() or (entry.isfile() and not entry.issparse())
                 name = checker.admit(entry.name, entry.size, ordinary)
                 if entry.isfile():
@@ -119,16 +102,16 @@ def _walk_tar(path: Path) -> Iterator[Member]:
             # tarfile takes a cut or damaged header for the end.
             if stream.last_read != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("it stops before its end marker")
-            while compression and stream.read(_CHUNK_BYTES):
+            while compression and stream.read_contents(_CHUNK_BYTES):
                 pass  # The checksum is at the very end.
 
 
-def _tar_chunks(path: Path, stream: _BoundedStream, entry: tarfile.TarInfo) -> Iterator[bytes]:
+def _tar_chunks(path: Path, stream: TarStream, entry: tarfile.TarInfo) -> Iterator[bytes]:
     with _Damage(path):
         stream.seek(entry.offset_data)
         for start in range(0, entry.size, _CHUNK_BYTES):
             wanted = min(_CHUNK_BYTES, entry.size - start)
-            if len(chunk := stream.read(wanted)) < wanted:
+            if len(chunk := stream.read_contents(wanted)) < wanted:
                 raise tarfile.ReadError(f"it stops inside {entry.name}")
             yield chunk
 

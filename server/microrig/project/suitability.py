@@ -65,6 +65,9 @@ def _packed_problem(archive: ArchiveInfo) -> str | None:
         flags.append(_SYSTEM_LIB)
     if archive.executor == "aot" and CodeTrait.AOT_METADATA not in archive.traits:
         flags.append(_PACKED)
+        # LLVM's code generator never describes an AOT model, whatever the executor's flags.
+        if any(target.startswith("llvm") for target in archive.targets):
+            flags.append('target="c"')
     if not flags:
         return None
     return (

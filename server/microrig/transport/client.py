@@ -10,7 +10,7 @@ from typing import Any
 
 from microrig import errors
 from microrig.errors import LinkError, MicrorigError, UsageError
-from microrig.protocol.errors import JSONRPCError, ServerError
+from microrig.protocol.errors import IoTimeoutError, JSONRPCError, ServerError, TransportClosedError
 from microrig.protocol.handler import (
     CLIENT_VERSION,
     EXTENSIONS_KEY,
@@ -203,8 +203,9 @@ def _clean_error(method: str, error: JSONRPCError) -> MicrorigError | None:
     detail = error.field("detail")
     if (kind := _ERROR_BY_KIND.get(str(error.field("kind")))) is not None:
         return kind(detail or error.message)
-    if isinstance(error, LinkError):
-        return None
+    if isinstance(error, (IoTimeoutError, TransportClosedError)):
+        # From microTVM's handlers these come with a traceback and no explanation.
+        return None if detail else type(error)(f"The server's {method} gave {error.message}.")
     if not isinstance(error, ServerError):
         return UsageError(f"The server refused {method}: {error.message}")
     last_line = str(error.field("traceback") or "").strip().rpartition("\n")[2]

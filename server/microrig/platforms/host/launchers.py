@@ -71,7 +71,7 @@ def describe_launcher(build_dir: Path, launcher: str) -> str:
 
 def _gdbserver(options: Options) -> list[str]:
     if not 0 <= options["gdb_port"] < 1 << 16:
-        raise UsageError(f"The option 'gdb_port' cannot be {options['gdb_port']}.")
+        raise UsageError(f"The option 'gdb_port' cannot be {options['gdb_port']}. Give 0 to 65535.")
     gdbserver = find_program("gdbserver", "Install it with: apt install gdbserver")
     return [gdbserver, "--once", f"127.0.0.1:{options['gdb_port']}"]
 
