@@ -1,7 +1,6 @@
 """What the tests on boards share."""
 
 from microrig.compiler.reference import compare, run_reference
-from tests.support import needs
 
 TARGETS = {
     "host": "host",
@@ -9,17 +8,6 @@ TARGETS = {
     "mps3-an547": "cortex-m55",
     "riscv32-virt": "rv32",
 }
-_PROGRAMS = {
-    "host": ("gcc",),
-    "mps2-an386": ("arm-none-eabi-gcc", "qemu-system-arm"),
-    "mps3-an547": ("arm-none-eabi-gcc", "qemu-system-arm"),
-    "riscv32-virt": ("riscv64-unknown-elf-gcc", "qemu-system-riscv32"),
-}
-
-
-def needs_board(board):
-    for program in _PROGRAMS[board]:
-        needs.program(program)
 
 
 def wrong_layers(device, model, cases):

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.kernels.boards import TARGETS, needs_board
+from tests.kernels.boards import TARGETS
 from tests.support import needs
+from tests.support.attached_board import needs_board
 
 
 @pytest.fixture(autouse=True)
@@ -11,5 +12,8 @@ def compiler_and_reference():
 
 @pytest.fixture(params=TARGETS)
 def board(request):
-    needs_board(request.param)
+    if request.param == "host":
+        needs.program("gcc")
+    else:
+        needs_board(request.param)
     return request.param

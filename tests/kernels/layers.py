@@ -119,11 +119,17 @@ class Layers:
         output = self.builder.tensor(out_shape, "int8", 0.05, 3)
         self._add("CONCATENATION", inputs, output, "ConcatenationOptions", axis=axis)
 
-    def pad(self, shape, rows, columns):
-        x, widths = self._input(shape), [(0, 0), rows, columns, (0, 0)]
+    def pad(self, shape, *widths):
+        x = self._input(shape)
         out_shape = np.pad(np.empty(shape), widths).shape
         output = self.builder.tensor(out_shape, "int8", x.scale, x.zero_point)
         self._add("PAD", [x, self.builder.integers(widths)], output, "PadOptions")
+
+    def rescaling(self, shape, dtype="int8"):
+        x = self._input(shape)
+        output = self.builder.tensor(shape, dtype, 0.03, 100)
+        self.builder.operator("QUANTIZE", [x], output)
+        self.outputs.append(output)
 
     def dense(self, rows, depth, channels, per_channel=False, **weights):
         x, shape = self._input((rows, depth)), (channels, depth)

@@ -67,8 +67,18 @@ def copies(layers):
     layers.concatenation([(1, 2, 3, 8), (1, 2, 3, 3), (1, 2, 3, 37)], 3)
     layers.concatenation([(2, 3, 16), (2, 10, 16)], 1)
     layers.concatenation([(1, 5), (2, 5)], 0)
-    layers.pad((2, 3, 5, 3), (1, 2), (2, 1))
-    layers.pad((1, 2, 20, 8), (0, 0), (1, 0))
+    none = (0, 0)
+    layers.pad((2, 3, 5, 3), none, (1, 2), (2, 1), none)
+    layers.pad((1, 2, 20, 8), none, none, (1, 0), none)
+    layers.pad((2, 2, 3, 4), none, (1, 1), none, none)
+    layers.pad((1, 3, 4, 24), none, none, none, (0, 4))
+    layers.pad((2, 2, 3, 17), none, none, (1, 0), (2, 3))
+    layers.pad((5, 4), (2, 1), none)
+
+
+def tables(layers):
+    for count in (1, 16, 1001):
+        layers.rescaling((count,), "uint8" if count == 16 else "int8")
 
 
 def others(layers):

@@ -8,8 +8,9 @@ from benchmarks import kernels as benchmark
 from microrig.compiler.c import backend
 from microrig.compiler.c.packing import align
 from microrig.compiler.c.planner import Plan, computed_inputs
+from tests.kernels.bare import CPU_FLAGS, BareModel
 from tests.kernels.boards import TARGETS, wrong_layers
-from tests.kernels.sweeps import SWEEPS, random_shapes, sweep
+from tests.kernels.sweeps import SWEEPS, random_shapes, sweep, tables
 from tests.support import needs
 from tests.support.compiled import compile_archive
 from tests.support.random_models import CORE_KINDS, random_model
@@ -56,7 +57,7 @@ def check_graph(model, board, folder):
 
 
 def test_shape_sweeps(board, tmp_path, monkeypatch):
-    check_layers(sweep(SWEEPS), board, tmp_path, monkeypatch)
+    check_layers(sweep([*SWEEPS, tables]), board, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
@@ -89,3 +90,13 @@ def test_model_is_bit_exact_and_within_its_budget(board, name, tmp_path):
         assert wrong_layers(device, model, [case]) == []
     if board != "host":
         assert benchmark.shortfalls(board, name, cost) == []
+    if name == "kws" and board in CPU_FLAGS:
+        assert_a_link_of_the_model_alone_agrees(model, case, board, cost, tmp_path)
+
+
+def assert_a_link_of_the_model_alone_agrees(model, case, board, cost, folder):
+    """That is how CMSIS-NN was measured. It has another clock, and none of our firmware."""
+    archive = compile_archive(model, folder, target=TARGETS[board], name="model")
+    alone = BareModel(archive, board, flags=("-O2", "-fhosted"))
+    _, instructions = alone.run(case)
+    assert cost == pytest.approx((instructions.sum(), *alone.linked_alone()), rel=0.005)

@@ -7,13 +7,17 @@ import pytest
 
 from benchmarks import kernels as benchmark
 from microrig.compiler.kernels import CPUS, special_kernel
+from microrig.compiler.reference import compare, run_reference
 from microrig.compiler.tflite import import_tflite
+from tests.kernels.bare import CPU_FLAGS, BareModel
+from tests.kernels.boards import TARGETS
 from tests.kernels.layers import Layers
-from tests.kernels.sweeps import SWEEPS, sweep
+from tests.kernels.sweeps import SWEEPS, sweep, tables
 from tests.support import needs
 from tests.support.compiled import (
     SANITIZED,
     STRICT,
+    HostModel,
     assert_matches_reference,
     compile_archive,
     run_tool,
@@ -21,7 +25,7 @@ from tests.support.compiled import (
 )
 
 M4 = ("-mcpu=cortex-m4", "-mthumb")
-M55 = ("-mcpu=cortex-m55", "-mfloat-abi=hard")
+SMALL_FRAMES = "-Wframe-larger-than=1024"
 
 
 def one_of_each(layers):
@@ -31,11 +35,27 @@ def one_of_each(layers):
     layers.transposed((1, 3, 3, 4), 4, (3, 3), (2, 2))
     layers.dense(1, 21, 7)
     layers.concatenation([(3, 5), (3, 8)], 1)
-    layers.pad((1, 3, 3, 4), (1, 1), (0, 1))
+    layers.pad((1, 3, 3, 4), (0, 0), (1, 1), (0, 1), (0, 0))
     layers.binary("ADD", (30,), (30,))
     layers.pool("MAX_POOL_2D", (1, 4, 4, 22), (2, 2), (2, 2))
     layers.pool("AVERAGE_POOL_2D", (1, 4, 4, 22), (3, 3), (2, 2))
     layers.mean((1, 3, 3, 5), (1, 2))
+
+
+@pytest.fixture(scope="module")
+def each():
+    """A model with one layer of each kind, an input, and the reference's value of every layer."""
+    needs.modules("tvm", "tflite", "tflite_micro")
+    layers = sweep([one_of_each, tables])
+    model, (case,) = layers.finish(), layers.cases(1)
+    return model, case, run_reference(model, [case], isolated=False)[0].layers
+
+
+def assert_equal_layers(actual, expected):
+    assert len(actual) > 10
+    assert {source: compare(values, expected[source]) for source, values in actual.items()} == (
+        dict.fromkeys(actual)
+    )
 
 
 def build_command(compiler, flags, target, folder):
@@ -57,23 +77,42 @@ def test_portable_kernels_under_sanitizers(target, tmp_path):
     assert_matches_reference(layers.finish(), layers.cases(2), tmp_path, SANITIZED, target=target)
 
 
+@pytest.mark.parametrize("level", ["-O0", "-Os", "-O3"])
+@pytest.mark.parametrize("compiler", ["arm-none-eabi-gcc", "clang"])
+@pytest.mark.parametrize("board", CPU_FLAGS)
+def test_arm_kernels_in_a_users_build(each, board, compiler, level, tmp_path):
+    model, case, expected = each
+    archive = compile_archive(model, tmp_path, target=TARGETS[board], name="model")
+    outputs, _ = BareModel(archive, board, compiler, (level, SMALL_FRAMES)).run(case)
+    assert_equal_layers(outputs, expected)
+
+
 @pytest.mark.parametrize(
     ("target", "compiler", "flags"),
     [
-        ("cortex-m4", "arm-none-eabi-gcc", (*M4, "-O0")),
-        ("cortex-m4", "arm-none-eabi-gcc", (*M4, "-O3")),
-        ("cortex-m4", "clang", ("--target=thumbv7em-none-eabi", *M4, "-O2")),
-        ("cortex-m55", "arm-none-eabi-gcc", (*M55, "-Os")),
-        ("cortex-m55", "clang", ("--target=thumbv8.1m.main-none-eabi", *M55, "-O2")),
+        ("generic", "gcc", ("-O0",)),
+        ("rv32", "clang", ("-Os",)),
+        ("host", "clang", ("-O0", "-march=native")),
+        ("host", "gcc", ("-O3", "-march=native", SMALL_FRAMES)),
+        ("host", "clang", ("-O3", "-march=native", SMALL_FRAMES)),
+    ],
+)
+def test_portable_kernels_in_a_users_build(each, target, compiler, flags, tmp_path):
+    model, case, expected = each
+    built = HostModel(compile_archive(model, tmp_path, target=target), flags, compiler)
+    assert_equal_layers(built.layers(case), expected)
+
+
+@pytest.mark.parametrize(
+    ("target", "compiler", "flags"),
+    [
         ("generic", "arm-none-eabi-gcc", ("-mcpu=cortex-m0", "-mthumb", "-O3")),
         ("rv32", "riscv64-unknown-elf-gcc", ("-march=rv32imac", "-mabi=ilp32", "-O3")),
-        ("host", "gcc", ("-O3", "-march=native")),
         ("host", "gcc", ("-O3",)),
-        ("host", "clang", ("-O3", "-march=native")),
     ],
 )
 def test_builds_without_warnings_in_small_frames(target, compiler, flags, tmp_path):
-    run_tool(*build_command(compiler, flags, target, tmp_path), "-c", "-Wframe-larger-than=1024")
+    run_tool(*build_command(compiler, flags, target, tmp_path), "-c", SMALL_FRAMES)
 
 
 @pytest.mark.parametrize(

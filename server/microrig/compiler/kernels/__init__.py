@@ -13,7 +13,9 @@ from microrig.compiler.kernels.cpu import Cpu
 from microrig.compiler.kernels.elementwise import elementwise_kernel
 from microrig.compiler.kernels.pooling import mean_kernel, pool_kernel
 from microrig.compiler.kernels.portable import Scalar, Vector
+from microrig.compiler.kernels.tables import table_kernel
 from microrig.compiler.kernels.weighted import weighted_kernel
+from microrig.compiler.quantization import TABLE_KINDS
 
 CPUS: dict[str, Cpu] = {
     "cortex-m4": Dsp(),
@@ -36,15 +38,17 @@ _WRITERS: dict[str, Callable[[Operator, str, Cpu], Kernel | None]] = {
     "conv2d": weighted_kernel,
     "depthwise_conv2d": weighted_kernel,
     "fully_connected": weighted_kernel,
+    **dict.fromkeys(TABLE_KINDS, table_kernel),
 }
 
 
 def special_kernel(operator: Operator, name: str, target: str) -> Kernel | None:
     """The operator as C on our micro-kernels, or None if it has to go through TVM."""
     writer = _WRITERS.get(operator.kind)
+    dtypes = ("int8", "uint8") if writer is table_kernel else ("int8",)
     tensors = [tensor for tensor in (*operator.inputs[:2], *operator.outputs) if tensor]
     if writer is None or not all(
-        tensor.dtype == "int8" and tensor.quantization and tensor.size_bytes for tensor in tensors
+        tensor.dtype in dtypes and tensor.quantization and tensor.size_bytes for tensor in tensors
     ):
         return None
     return writer(operator, name, CPUS[target])

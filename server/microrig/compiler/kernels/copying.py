@@ -1,4 +1,4 @@
-"""Concatenation and the padding of images, which copy runs of bytes."""
+"""Concatenation and padding, which copy runs of bytes."""
 
 from __future__ import annotations
 
@@ -33,25 +33,29 @@ def concatenate_kernel(operator: Operator, name: str, cpu: Cpu) -> Kernel | None
 def pad_kernel(operator: Operator, name: str, cpu: Cpu) -> Kernel | None:
     source, output, widths = operator.inputs[0], operator.outputs[0], operator.attributes["widths"]
     assert source is not None
-    if source.data is not None or len(widths) != 4 or any(widths[0]) or any(widths[3]):
+    padded = [axis for axis, pair in enumerate(widths) if any(pair)]
+    if source.data is not None or not padded or padded[-1] - padded[0] > 1:
         return None
-    batches, height, width, channels = source.shape
-    row_bytes, out_row_bytes = width * channels, output.shape[2] * channels
-    left, right = (count * channels for count in widths[2])
-    top, bottom = (count * out_row_bytes for count in widths[1])
-    copy = cpu.copy(row_bytes, out_row_bytes, aligned=channels % 4 == 0)
+    # The last padded axis lies along the rows of an image, and the one before it counts them.
+    axis = padded[-1]
+    pixel_bytes = math.prod(source.shape[axis + 1 :])
+    row_bytes, out_row_bytes = source.shape[axis] * pixel_bytes, output.shape[axis] * pixel_bytes
+    left, right = (count * pixel_bytes for count in widths[axis])
+    rows = math.prod(source.shape[:axis])
+    height, margins = (source.shape[axis - 1], widths[axis - 1]) if padded[1:] else (rows, (0, 0))
+    copy = cpu.copy(row_bytes, out_row_bytes, aligned=math.gcd(row_bytes, left, right) % 4 == 0)
     text = template(
         "pad",
         name=name,
         copy=copy.name,
         value=int(operator.attributes["value"]),
-        batches=batches,
+        images=rows // height,
         height=height,
         row_bytes=row_bytes,
         left=left,
         right=right,
-        top=top,
-        bottom=bottom,
+        top=margins[0] * out_row_bytes,
+        bottom=margins[1] * out_row_bytes,
     )
     lead = output.size_bytes - source.size_bytes
     return Kernel(text, {}, copy.helpers | shared("fill"), output_lead_bytes=lead)

@@ -146,6 +146,10 @@ class Cpu(ABC):
         )
         return specialised(binary.kind, text, shared("types", "requantize", "addend"))
 
+    def look_up(self) -> Routine | None:
+        """f(in, table, out, count), indexed by unsigned bytes. None if TVM's loop is as good."""
+        return None
+
     def window_sum(self, pool: Pool) -> Routine:
         """f(corner, sums, rows, columns) gives each channel's sum over a window."""
         steps = {"initial": 0, "combined": "total + value", "finished": "total"}

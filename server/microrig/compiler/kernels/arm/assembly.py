@@ -15,6 +15,7 @@ from microrig.compiler.kernels.source import Routine, shared, specialised, templ
 STAGE = ("const int8_t* from", "int32_t from_step", "void* to", "int32_t pixels")
 ARITHMETIC = ("const void* patches", "int8_t* out", "int32_t pixels", "const void* constants")
 BINARY = ("const int8_t* first", "const int8_t* second", "int8_t* out", "int32_t count")
+LOOK_UP = ("const void* in", "const void* table", "void* out", "int32_t count")
 REDUCE = ("const int8_t* corner", "void* out", "int32_t rows", "int32_t columns")
 
 

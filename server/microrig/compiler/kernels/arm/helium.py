@@ -30,6 +30,9 @@ class Helium(Cpu):
     def binary(self, binary: Binary) -> Routine:
         return helium_streams.binary(binary)
 
+    def look_up(self) -> Routine:
+        return helium_streams.look_up()
+
     def window_sum(self, pool: Pool) -> Routine:
         return helium_streams.window_sum(pool)
 

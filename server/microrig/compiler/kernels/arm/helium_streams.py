@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from microrig.compiler.kernels.arm.assembly import BINARY, REDUCE, STAGE, Assembly
+from microrig.compiler.kernels.arm.assembly import BINARY, LOOK_UP, REDUCE, STAGE, Assembly
 from microrig.compiler.kernels.cpu import Binary, Operand, Pool
 from microrig.compiler.kernels.source import Routine
 
@@ -84,6 +84,15 @@ def _rescale(code: Assembly, q: str, multiplier: str, operand: Operand, exact_ti
         if exact_ties:
             code(f"vshr.s32 q2, {q}, #31", f"vadd.i32 {q}, {q}, q2")
         code(f"vrshr.s32 {q}, {q}, #{-operand.shift}")
+
+
+def look_up() -> Routine:
+    code = Assembly("needs_helium")
+    code("push {lr}", "dlstp.8 lr, r3")
+    top = code.here()
+    code("vldrb.u8 q0, [r0], #16", "vldrb.u8 q1, [r1, q0]", "vstrb.8 q1, [r2], #16")
+    code(f"letp lr, {top}", "pop {pc}")
+    return code.routine("look_up", LOOK_UP)
 
 
 def window_sum(pool: Pool) -> Routine:

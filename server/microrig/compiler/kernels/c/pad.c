@@ -1,10 +1,11 @@
 static void $name(const int8_t* input, int8_t* output, void* scratch) {
   (void)scratch;
-  for (int32_t batch = 0; batch < $batches; ++batch) {
+  for (int32_t image = 0; image < $images; ++image, input += $height * $row_bytes) {
     output = microrig_fill(output, $value, $top);
-    for (int32_t row = 0; row < $height; ++row, input += $row_bytes) {
+    $copy(input, $row_bytes, output + $left, $height);
+    /* Only now, as these gaps may lie over the image's input. */
+    for (int32_t row = 0; row < $height; ++row) {
       output = microrig_fill(output, $value, $left);
-      $copy(input, 0, output, 1);
       output = microrig_fill(output + $row_bytes, $value, $right);
     }
     output = microrig_fill(output, $value, $bottom);
