@@ -1,6 +1,6 @@
 import contextlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from hypothesis import given
@@ -80,6 +80,11 @@ def test_a_damaged_line_is_named(tmp_path):
     path.write_text(path.read_text().replace("[2, 1]", "[2, -1]"))
     with pytest.raises(CompileError, match="Line 3 of"):
         read_records(path)
+
+
+def test_a_failure_with_a_cost_is_damage(tmp_path):
+    with pytest.raises(CompileError, match="Line 2 of"):
+        read_records(written(tmp_path / "records", [replace(FAILED, cost="high")]))
 
 
 def test_records_for_another_cpu_are_refused(tmp_path):

@@ -30,8 +30,7 @@ def records_with(path, choose, cost):
 def largest_tile(task):
     from microrig.compiler.tuning import space
 
-    sizes = filter(space.is_small_enough, space.sample_sizes(task.lowered.function, 1, 50))
-    return max(sizes, key=sum)
+    return max(space.all_sizes(task.lowered.function), key=sum)
 
 
 def source_of(model, folder, **request):
@@ -75,7 +74,16 @@ def test_a_slower_schedule_leaves_the_code_as_it_was(convolution, tmp_path):
     assert source_of(convolution, tmp_path, records=records) == source_of(convolution, tmp_path)
 
 
-def test_sizes_that_do_not_suit_the_kernel_are_refused(convolution, tmp_path):
+def test_a_later_setup_in_which_nothing_ran_changes_nothing(convolution, tmp_path):
+    records = records_with(convolution, largest_tile, 50)
+    tuned = source_of(convolution, tmp_path, records=records)
+    with open_log(records) as log:
+        log.add(Record(log.records[0].workload, "", "generic", "a typing error", None, "build"))
+    assert source_of(convolution, tmp_path, records=records) == tuned
 
+
+@pytest.mark.parametrize("sizes", [(), (2,), (64,) * 5])
+def test_sizes_that_do_not_suit_the_kernel_are_refused(convolution, tmp_path, sizes):
+    records = records_with(convolution, lambda _: sizes, 1)
     with pytest.raises(CompileError, match="do not suit"):
-        compile_archive(convolution, tmp_path, records=records_with(convolution, lambda _: (2,), 1))
+        compile_archive(convolution, tmp_path, records=records)

@@ -1,24 +1,28 @@
 import json
+import os
+import signal
+import subprocess
 import sys
 import threading
 import types
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from microrig.compiler.archive import write_archive
 from microrig.compiler.tuning.records import read_records, winner_of
-from microrig.errors import FlashError
+from microrig.errors import FlashError, LinkError, MicrorigError, UsageError
 from microrig.lab.pool import Pool
 from microrig.lab.tuning import Bench, create_builder, create_runner, tune_model
 from tests.support import needs
+from tests.support.attached_board import needs_board
 from tests.support.command import microrig
 from tests.support.compiled import unpack
+from tests.support.processes import assert_all_end, descendants, eventually
 
 
 def test_tuning_resumes_and_its_records_make_the_model_faster(convolution, tmp_path):
-    needs.program("arm-none-eabi-gcc")
-    needs.program("qemu-system-arm")
+    needs_board("mps2-an386")
     board, path = ("--board", "mps2-an386"), tmp_path / "the records.jsonl"
     assert "[1/1] conv2d" in microrig("tune", convolution, *board, "--trials=1", "-o", path).stderr
     first = read_records(path)
@@ -45,7 +49,7 @@ class SabotagedBench(Bench):
         super().__init__("host", Pool())
         self.faults = list(faults)
 
-    def measure(self, archive, inputs):
+    def measure(self, archive, inputs, batch):
         fault = self.faults.pop(0)
         if isinstance(fault, Exception):
             raise fault
@@ -55,16 +59,88 @@ class SabotagedBench(Bench):
         assert entry in files[source]
         files[source] = files[source].replace(entry, entry + fault)
         write_archive(archive, manifest, files)
-        return super().measure(archive, inputs)
+        return super().measure(archive, inputs, batch)
 
 
 def test_each_failure_is_one_record_with_its_kind_and_the_next_trial_runs(convolution, tmp_path):
-    faults = ["", "not C;", "return 0;", "__builtin_trap();", FlashError("No probe."), ""]
+    faults = ["", "not C;", "return 0;", "__builtin_trap();", FlashError("No probe."), "", ""]
     path = tmp_path / "records"
     tune_model(convolution, path, SabotagedBench(faults), 5, {}, lambda *_: None)
-    lines = [json.loads(line) for line in path.read_text().splitlines()[1:]]
+    lines = [json.loads(line) for line in path.read_text().splitlines()[1:7]]
     assert " ".join(line["kind"] for line in lines) == "ok build wrong-output device flash ok"
     assert [bool(line["message"]) for line in lines] == [line["cost"] is None for line in lines]
+
+
+class ScriptedBench(Bench):
+    """Reports these times, or raises these errors, in turn."""
+
+    def __init__(self, *script):
+        super().__init__("host", Pool())
+        self.script = list(script)
+
+    def measure(self, archive, inputs, batch):
+        from microrig.compiler.tuning.candidates import Outcome
+
+        if isinstance(step := self.script.pop(0), Exception):
+            raise step
+        return Outcome("ok", step, "seconds")
+
+    def tune(self, model, path, trials):
+        return tune_model(model, path, self, trials, {}, lambda *_: None)
+
+
+@pytest.mark.parametrize(("second_time", "best"), [(0.4, 0.4), (1.1, 0.5)])
+def test_a_new_best_time_is_held_against_a_fresh_default(convolution, tmp_path, second_time, best):
+    (task,) = ScriptedBench(1.0, 0.5, second_time).tune(convolution, tmp_path / "records", 1)
+    assert [record.sizes is None for record in task.records] == [True, False, True]
+    assert task.best.cost == best
+
+
+def test_a_board_that_goes_away_does_not_use_up_the_trials(convolution, tmp_path):
+    path, gone = tmp_path / "records", LinkError("It is silent.")
+    with pytest.raises(MicrorigError, match=r"(?s)failed 3 times in a row.*It is silent"):
+        ScriptedBench(1.0, gone, gone, 2.0, gone, gone, gone).tune(convolution, path, 50)
+    with pytest.raises(MicrorigError, match="No kernel could be measured"):
+        ScriptedBench(gone).tune(convolution, path, 50)
+    assert sum(record.sizes is not None for record in read_records(path)) == 6
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_a_stuck_trial_and_leaves_nothing(convolution, tmp_path, number):
+    temporary, path, header = tmp_path / "tmp", tmp_path / "records", tmp_path / "never.h"
+    temporary.mkdir()
+    os.mkfifo(header)
+    arguments = ["tune", convolution, "-o", path, "--timeout=900", f"-Ocflags=-include {header}"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "microrig", *arguments],
+        env={**os.environ, "TMPDIR": str(temporary)},
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as tuner:
+        try:
+            with eventually(lambda: _writer_once_read(header, tuner), 200):
+                started = descendants(tuner.pid)
+                tuner.send_signal(number)
+                errors = tuner.communicate(timeout=100)[1]
+        finally:
+            tuner.kill()
+    assert tuner.returncode == 128 + number and "Traceback" not in errors, errors
+    assert_all_end(started)
+    assert list(temporary.glob("microrig*")) == []
+    assert read_records(path) == []
+
+
+def _writer_once_read(fifo, tuner):
+    assert tuner.poll() is None, tuner.stderr.read()
+    with suppress(OSError):
+        return open(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK), "wb")
+
+
+@pytest.mark.parametrize("argument", [{"jobs": 0}, {"timeout": -1}])
+def test_the_runner_refuses_numbers_that_are_not_positive(argument):
+    with pytest.raises(UsageError, match="above 0"):
+        create_runner(**argument)
 
 
 def test_the_boards_of_a_lab_measure_at_once(convolution, tmp_path):
@@ -75,17 +151,17 @@ def test_the_boards_of_a_lab_measure_at_once(convolution, tmp_path):
 
     class MeetingPool(Pool):
         @contextmanager
-        def session(self, *arguments):
-            with super().session(*arguments) as session:
+        def session(self, *arguments, **keywords):
+            with super().session(*arguments, **keywords) as session:
                 used.append(session.unit.name)
-                if len(used) > 1:
+                if len(used) in (2, 3):
                     both.wait()
                 yield session
 
     bench = Bench("shelf", MeetingPool(lab))
     (task,) = tune_model(convolution, tmp_path / "records", bench, 2, {}, lambda *_: None)
-    assert [record.kind for record in task.records] == ["ok"] * 3
-    assert sorted(used[1:]) == ["tuning-left", "tuning-right"]
+    assert [record.kind for record in task.records[:3]] == ["ok"] * 3
+    assert sorted(used[1:3]) == ["tuning-left", "tuning-right"]
 
 
 def test_a_board_that_never_works_is_an_error(convolution, tmp_path):

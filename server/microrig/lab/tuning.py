@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +23,7 @@ from microrig.workflow.project import Options, PathLike, create_project
 if TYPE_CHECKING:
     from microrig.compiler.tuning.candidates import Arrays, Outcome
     from microrig.compiler.tuning.search import Task
+    from microrig.compiler.tuning.trials import Batch
     from microrig.device import Device
 
 __all__ = ["create_builder", "create_runner"]
@@ -55,7 +59,7 @@ def create_runner(
     bench = Bench(board, _pool(lab), options, jobs, timeout)
     from microrig.compiler.tuning.meta_schedule import BoardRunner
 
-    return BoardRunner(bench.measure, bench.jobs, bench.board.target, reference)
+    return BoardRunner(bench, bench.board.target, reference)
 
 
 def _pool(lab: PathLike | None) -> Pool:
@@ -73,6 +77,8 @@ class Bench:
         jobs: int | None = None,
         timeout: float | None = None,
     ) -> None:
+        if any(number is not None and not number > 0 for number in (jobs, timeout)):
+            raise UsageError(f"jobs and timeout must be above 0, and they are {jobs}, {timeout}.")
         self._pool = pool
         self._target = pool.target(os.fspath(selector or DEFAULT_BOARD))
         self._options = dict(options or {})
@@ -93,15 +99,27 @@ class Bench:
         options = json.dumps(self._options, sort_keys=True) if self._options else ""
         return f"{self.board.name} {options}".strip()
 
-    def measure(self, archive: Path, inputs: Arrays) -> Outcome:
+    def measure(self, archive: Path, inputs: Arrays, batch: Batch) -> Outcome:
         board, options, timeout = self._target.board, self._options, self._timeout
         with (
-            tempfile.TemporaryDirectory(prefix="microrig-trial-") as folder,
+            tempfile.TemporaryDirectory(dir=batch.folder) as folder,
             create_project(archive, folder, board=board, options=options, timeout=timeout) as made,
         ):
-            made.build()
-            with self._pool.session(self._target, made) as session:
-                return _measure_on(session.device, inputs)
+            stop = partial(_stop_server, made._server().pid)
+            with batch.step(stop):
+                made.build()
+            # As steps, so that the pool does not take a stopped server for a wedged board.
+            with (
+                self._pool.session(self._target, made, progress=lambda _: batch.step(stop)) as held,
+                batch.step(stop),
+            ):
+                return _measure_on(held.device, inputs)
+
+
+def _stop_server(pid: int) -> None:
+    """It ends all that it started, and the call that waits for it fails."""
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
 
 
 def _measure_on(device: Device, inputs: Arrays) -> Outcome:
@@ -138,8 +156,7 @@ def tune_model(
             tasks,
             request.target,
             bench.setup,
-            bench.measure,
-            bench.jobs,
+            bench,
             log,
             lambda task, record: on_record(search.trials_done, task, record),
         )

@@ -8,7 +8,6 @@ import click
 
 from microrig.cli import parameters
 from microrig.cli.tables import print_table
-from microrig.errors import MicrorigError
 from microrig.units import duration
 
 if TYPE_CHECKING:
@@ -71,11 +70,6 @@ def command(
     tasks = tune_model(model, output, bench, trials, shapes, show)
     if not tasks:
         click.echo("There is nothing to tune: each layer has a special kernel, or is not a sum.")
-    elif not any(task.default for task in tasks):
-        raise MicrorigError(
-            f"No kernel could be measured, even with its default schedule. {output} has each "
-            f"failure. The last one:\n{tasks[-1].records[-1].message}"
-        )
     else:
         _summarize(tasks)
 

@@ -1,8 +1,8 @@
-"""One scheduled function as an archive, and its measurement on whichever board is free."""
+"""One scheduled function as an archive, its inputs, and what came of measuring it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from microrig.compiler.c.backend import compile_source
 from microrig.compiler.c.codegen import function_kernel
 from microrig.compiler.graph import Graph, Operator, Tensor
-from microrig.compiler.reference import compare
 from microrig.compiler.request import CompileRequest
 from microrig.compiler.source import Source
-from microrig.errors import MicrorigError, MissingDependencyError, UsageError
+from microrig.errors import MicrorigError
 from microrig.project.archive import read_archive
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -38,10 +37,6 @@ class Outcome:
         return cls(error.kind, message=str(error))
 
 
-#: Deploys an archive on a board and runs it on the inputs. It is called from several threads.
-Measure = Callable[[Path, Arrays], Outcome]
-
-
 def write_candidate(
     function: Any, arguments: Sequence[Tensor], output_count: int, target: str, archive: Path
 ) -> None:
@@ -58,21 +53,7 @@ def write_candidate(
     )
 
 
-def run_candidate(measure: Measure, archive: Path, expected: Arrays | None) -> Outcome:
-    """A failure becomes an outcome, unless it would be the same for every candidate."""
-    try:
-        outcome = measure(archive, _inputs_for(archive))
-    except (UsageError, MissingDependencyError):
-        raise
-    except MicrorigError as error:
-        return Outcome.of_error(error)
-    for name, values in (expected or {}).items():
-        if difference := compare(outcome.outputs[name], values):
-            return Outcome(WRONG_OUTPUT, message=f"Against the default schedule, {difference}.")
-    return outcome
-
-
-def _inputs_for(archive: Path) -> Arrays:
+def inputs_for(archive: Path) -> Arrays:
     random, inputs = np.random.default_rng(0), {}
     for tensor in read_archive(archive).inputs:
         dtype = np.dtype(tensor.dtype)

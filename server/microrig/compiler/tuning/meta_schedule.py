@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import shutil
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,9 @@ from tvm.s_tir import meta_schedule as ms
 
 from microrig.compiler.c.schedule import default_schedule
 from microrig.compiler.relax.importer import import_relax
-from microrig.compiler.tuning.candidates import (
-    OK,
-    Arrays,
-    Measure,
-    Outcome,
-    run_candidate,
-    write_candidate,
-)
+from microrig.compiler.tuning.candidates import OK, Arrays, Outcome, write_candidate
 from microrig.compiler.tuning.records import INSTRUCTIONS
+from microrig.compiler.tuning.trials import Boards, Trial, run_trials
 from microrig.errors import DeviceError, MicrorigError
 
 
@@ -31,6 +26,14 @@ def _write_function(model: Any, target: str, archive: Path, *, default: bool = F
     function = graph.operators[0].function
     function = default_schedule(function) if default else function
     write_candidate(function, [*graph.inputs, *graph.outputs], len(graph.outputs), target, archive)
+
+
+@cache
+def _artifacts_folder() -> str:
+    """Goes when the process ends, with the candidates of any search that was interrupted."""
+    folder = tempfile.mkdtemp(prefix="microrig-candidates-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 @derived_object
@@ -43,7 +46,7 @@ class ArchiveBuilder(ms.builder.PyBuilder):  # type: ignore[misc]
 
     def _build(self, module: Any) -> Any:
         # MetaSchedule deletes the folder of each artifact.
-        archive = Path(tempfile.mkdtemp(prefix="microrig-candidate-"), "candidate.tar")
+        archive = Path(tempfile.mkdtemp(dir=_artifacts_folder()), "candidate.tar")
         try:
             _write_function(module, self._target, archive)
         except MicrorigError as error:
@@ -71,25 +74,26 @@ class _Finished(ms.runner.PyRunnerFuture):  # type: ignore[misc]
 
 @derived_object
 class BoardRunner(ms.runner.PyRunner):  # type: ignore[misc]
-    def __init__(self, measure: Measure, jobs: int, target: str, reference: Any) -> None:
-        self._measure, self._jobs = measure, jobs
-        self._expected = None if reference is None else _outputs_of(reference, target, measure)
+    def __init__(self, boards: Boards, target: str, reference: Any) -> None:
+        self._boards = boards
+        self._expected = None if reference is None else _outputs_of(reference, target, boards)
 
     def run(self, runner_inputs: Sequence[Any]) -> list[Any]:
         archives = [Path(str(each.artifact_path)) for each in runner_inputs]
-        with ThreadPoolExecutor(self._jobs) as threads:
-            outcomes = list(threads.map(self._run_one, archives))
-        return [_Finished(outcome) for outcome in outcomes]
-
-    def _run_one(self, archive: Path) -> Outcome:
-        return run_candidate(self._measure, archive, self._expected)
+        return [_Finished(each) for each in _outcomes(self._boards, archives, self._expected)]
 
 
-def _outputs_of(function: Any, target: str, measure: Measure) -> Arrays:
+def _outcomes(boards: Boards, archives: list[Path], expected: Arrays | None) -> list[Outcome]:
+    outcomes: dict[Path, Outcome] = {}
+    run_trials(boards, (Trial(a, expected, partial(outcomes.__setitem__, a)) for a in archives))
+    return [outcomes[archive] for archive in archives]
+
+
+def _outputs_of(function: Any, target: str, boards: Boards) -> Arrays:
     with tempfile.TemporaryDirectory(prefix="microrig-candidate-") as folder:
         archive = Path(folder, "default.tar")
         _write_function(function, target, archive, default=True)
-        outcome = run_candidate(measure, archive, None)
+        (outcome,) = _outcomes(boards, [archive], None)
     if outcome.kind != OK:
         raise DeviceError(f"The reference function does not run on the board. {outcome.message}")
     return outcome.outputs

@@ -81,6 +81,8 @@ def _parse(line: bytes) -> Record:
         raise ValueError
     if record.kind == "ok" and not (record.unit in _MARGINS and 0 <= values["cost"] < math.inf):
         raise ValueError
+    if record.kind != "ok" and record.cost is not None:
+        raise ValueError
     return record
 
 
@@ -152,7 +154,12 @@ class TunedSchedules:
         for record in records:
             groups.setdefault((record.workload, record.setup), []).append(record)
         # Where a workload was tuned in several setups, the one that was started last decides.
-        self._winners = {workload: winner_of(group) for (workload, _), group in groups.items()}
+        # One in which nothing ran has no say.
+        self._winners = {
+            workload: winner_of(group)
+            for (workload, _), group in groups.items()
+            if default_of(group)
+        }
 
     def schedule(self, function: Any) -> Any:
         """The function with its best schedule, or None where the default is as good."""

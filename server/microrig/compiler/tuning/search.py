@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,21 +17,24 @@ from microrig.compiler.c.schedule import default_schedule
 from microrig.compiler.graph import Graph, Operator
 from microrig.compiler.kernels import special_kernel
 from microrig.compiler.tuning import space
-from microrig.compiler.tuning.candidates import (
-    OK,
-    Arrays,
-    Measure,
-    Outcome,
-    run_candidate,
-    write_candidate,
+from microrig.compiler.tuning.candidates import OK, Arrays, Outcome, write_candidate
+from microrig.compiler.tuning.records import (
+    SECONDS,
+    Record,
+    RecordLog,
+    cost_of,
+    default_of,
+    winner_of,
 )
-from microrig.compiler.tuning.records import Record, RecordLog, cost_of, default_of, winner_of
 from microrig.compiler.tuning.space import Sizes
-from microrig.errors import CompileError, MicrorigError
+from microrig.compiler.tuning.trials import Boards, Trial, run_trials
+from microrig.errors import BoardMissingError, CompileError, FlashError, LinkError, MicrorigError
 
-_SAMPLES = 1000
 #: A kernel's first trials are random. After them, most change one size of its best so far.
 _RANDOM_TRIALS, _RANDOM_SHARE = 4, 0.2
+#: After this many such failures in a row the board is at fault, and would use up every trial.
+_BOARD_FAILURES = 3
+_BOARD_FAILURE_KINDS = {error.kind for error in (BoardMissingError, FlashError, LinkError)}
 
 
 @dataclass(eq=False)
@@ -79,20 +82,22 @@ class Search:
     tasks: list[Task]
     target: str
     setup: str
-    measure: Measure
-    jobs: int
+    boards: Boards
     log: RecordLog
     on_record: Callable[[Task, Record], object]
 
     def __post_init__(self) -> None:
+        self._board_failures = 0
+        #: Tasks with a new best time, whose default has not been timed since.
+        self._unconfirmed: list[Task] = []
         for task in self.tasks:
             identity = (task.key, self.target, self.setup)
             task.records = [
                 r for r in self.log.records if (r.workload, r.target, r.setup) == identity
             ]
             task.tried = {record.sizes for record in task.records if record.sizes}
-            sampled = dict.fromkeys(space.sample_sizes(task.lowered.function, 1, _SAMPLES))
-            task.untried = [s for s in sampled if space.is_small_enough(s) and s not in task.tried]
+            every = space.all_sizes(task.lowered.function)
+            task.untried = [sizes for sizes in every if sizes not in task.tried]
 
     @property
     def trials_done(self) -> int:
@@ -100,12 +105,27 @@ class Search:
 
     def run(self, trials: int) -> None:
         """Goes on until the log has this many trials, or every schedule has been tried."""
-        if self.trials_done < trials:
-            self._measure_all((task, None) for task in self.tasks if task.untried)
-            self._measure_all(self._proposals(trials - self.trials_done))
+        tasks = [task for task in self.tasks if task.untried]
+        if self.trials_done >= trials or not tasks:
+            return
+        self._measure_all((task, None) for task in tasks)
+        if all(task.expected is None for task in tasks):
+            raise self._failure("No kernel could be measured, even with its default schedule.")
+        self._measure_all(self._proposals(trials - self.trials_done))
+        self._measure_all(self._confirmations())
+
+    def _failure(self, summary: str) -> MicrorigError:
+        last = self.log.records[-1].message
+        return MicrorigError(f"{summary} The records have each failure. The last one:\n{last}")
+
+    def _confirmations(self) -> Iterator[tuple[Task, None]]:
+        """A schedule must not win only because the default was timed at a busier moment."""
+        while self._unconfirmed:
+            yield self._unconfirmed.pop(), None
 
     def _proposals(self, count: int) -> Iterator[tuple[Task, Sizes | None]]:
         for _ in range(count):
+            yield from self._confirmations()
             ready = [task for task in self.tasks if task.untried and task.expected is not None]
             if not ready:
                 return
@@ -116,31 +136,22 @@ class Search:
             yield task, sizes
 
     def _measure_all(self, proposals: Iterator[tuple[Task, Sizes | None]]) -> None:
-        """Keeps every board busy. TVM works in this thread alone."""
-        running: dict[Future[Outcome], tuple[Task, Sizes | None, Path]] = {}
-
-        def collect(at_most: int) -> None:
-            while len(running) > at_most:
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    task, sizes, archive = running.pop(future)
-                    archive.unlink()
-                    self._record(task, sizes, future.result())
-
-        with (
-            TemporaryDirectory(prefix="microrig-tune-") as folder,
-            ThreadPoolExecutor(self.jobs) as threads,
-        ):
+        def trials(folder: Path) -> Iterator[Trial]:
             for number, (task, sizes) in enumerate(proposals):
-                archive = Path(folder, f"{number}.tar")
+                archive = folder / f"{number}.tar"
                 try:
                     self._write(task, sizes, archive)
                 except MicrorigError as error:
                     self._record(task, sizes, Outcome.of_error(error))
-                    continue
-                future = threads.submit(run_candidate, self.measure, archive, task.expected)
-                running[future] = task, sizes, archive
-                collect(self.jobs - 1)
-            collect(0)
+                else:
+                    yield Trial(archive, task.expected, partial(finish, task, sizes, archive))
+
+        def finish(task: Task, sizes: Sizes | None, archive: Path, outcome: Outcome) -> None:
+            archive.unlink()
+            self._record(task, sizes, outcome)
+
+        with TemporaryDirectory(prefix="microrig-tune-") as folder:
+            run_trials(self.boards, trials(Path(folder)))
 
     def _write(self, task: Task, sizes: Sizes | None, archive: Path) -> None:
         function = task.lowered.function
@@ -159,6 +170,15 @@ class Search:
         self.log.add(record)
         task.records.append(record)
         self.on_record(task, record)
+        if sizes and record.unit == SECONDS and record is task.best:
+            self._unconfirmed += [] if task in self._unconfirmed else [task]
+        self._board_failures = (
+            self._board_failures + 1 if record.kind in _BOARD_FAILURE_KINDS else 0
+        )
+        if self._board_failures == _BOARD_FAILURES:
+            raise self._failure(
+                f"The board failed {_BOARD_FAILURES} times in a row. Check it, and tune again."
+            )
 
 
 def _urgency(task: Task) -> float:

@@ -41,25 +41,26 @@ def is_tunable(function: Any) -> bool:
     return True
 
 
-def is_small_enough(sizes: Sizes) -> bool:
+def _is_small_enough(sizes: Sequence[int]) -> bool:
     return math.prod(sizes[:-1]) <= _MOST_SUMS and math.prod(sizes) <= _MOST_PRODUCTS
 
 
-def sample_sizes(function: Any, seed: int, count: int) -> list[Sizes]:
-    """Sizes that divide their loops, from MetaSchedule's sampler."""
-    schedule, block = _start(function, seed)
-    loops = _loops_to_split(schedule, block)
-    return [
-        tuple(
-            int(schedule.get(schedule.sample_perfect_tile(loop, 2, _LARGEST_FACTOR)[1]))
-            for loop in loops
-        )
-        for _ in range(count)
-    ]
+def all_sizes(function: Any) -> list[Sizes]:
+    """Every schedule that is small enough, and whose sizes divide their loops."""
+    schedule, block = _start(function)
+    found: list[Sizes] = [()]
+    for loop in _loops_to_split(schedule, block):
+        extent = int(schedule.get(loop).extent)
+        factors = [size for size in range(1, _LARGEST_FACTOR + 1) if extent % size == 0]
+        longer = ((*sizes, size) for sizes in found for size in factors)
+        found = list(filter(_is_small_enough, longer))
+    return found
 
 
 def apply_sizes(function: Any, sizes: Sequence[int]) -> Any:
     """The scheduled function. Raises ValueError or ScheduleError if the sizes do not suit it."""
+    if not _is_small_enough(sizes):
+        raise ValueError("the unrolled body would be too large")
     schedule, block = _start(function)
     loops = _loops_to_split(schedule, block)
     summed = schedule.get_loops(block)[len(loops) - 1 : -1]
@@ -75,11 +76,11 @@ def apply_sizes(function: Any, sizes: Sequence[int]) -> Any:
     return schedule.mod["main"]
 
 
-def _start(function: Any, seed: int = 1) -> tuple[Any, Any]:
+def _start(function: Any) -> tuple[Any, Any]:
     """A schedule with the pointwise steps inlined, and its one reduction."""
     if not isinstance(function.body, s_tir.SBlockRealize):
         raise ValueError("it has no blocks")
-    schedule = s_tir.Schedule(function, seed=seed, error_render_level="none")
+    schedule = s_tir.Schedule(function, error_render_level="none")
     blocks = schedule.get_child_blocks(schedule.get_sblock("root"))
     (reduction,) = (block for block in blocks if schedule.get(block).init is not None)
     for block in blocks:
