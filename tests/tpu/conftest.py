@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import microrig
+from microrig.compiler.graph import Graph
+from microrig.compiler.stablehlo.module import lower_graph
 from microrig.platforms.tpu.worker_files import copy_worker
 from tests.support import needs
 from tests.support.offline import loopback_only
@@ -44,6 +46,25 @@ def jax_child(offline, worker_folder):
             yield call
         finally:
             child.kill()
+
+
+@pytest.fixture
+def libtpu_compiles(offline, worker_folder, tmp_path):
+    """Builds some graphs side by side, as one program."""
+
+    def build(graphs, board):
+        whole = Graph(
+            [tensor for graph in graphs for tensor in graph.inputs],
+            [tensor for graph in graphs for tensor in graph.outputs],
+            [operator for graph in graphs for operator in graph.operators],
+        )
+        source, executable = tmp_path / "all.mlir", tmp_path / "all.zip"
+        source.write_text(lower_graph(whole, "HIGHEST", "all"))
+        command = [sys.executable, "-m", "worker", "compile", source, board, executable]
+        subprocess.run(command, cwd=worker_folder, check=True)
+        assert executable.stat().st_size > 100_000
+
+    return build
 
 
 @pytest.fixture(scope="module")

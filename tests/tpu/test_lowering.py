@@ -1,14 +1,15 @@
 """The StableHLO of TFLite models, run on JAX's CPU client, against tflite-micro."""
 
-import subprocess
-import sys
+import re
 
 import numpy as np
 import pytest
 
+from microrig.compiler import graph as graph_module
 from microrig.compiler import quantization
 from microrig.compiler.graph import Graph, Operator, Quantization, Tensor
 from microrig.compiler.reference import compare, run_reference
+from microrig.compiler.stablehlo import float_operators, moving_operators, quantized_operators
 from microrig.compiler.stablehlo.builder import Function
 from microrig.compiler.stablehlo.fixed_point import rescale
 from microrig.compiler.stablehlo.module import lower_graph
@@ -107,18 +108,29 @@ def test_float_constants_keep_every_bit(jax_child):
     np.testing.assert_array_equal(jax_child("execute", text, [[]])[0][0].view("uint32"), bits)
 
 
+def test_every_kind_in_the_graphs_table_has_a_lowering():
+    rows = graph_module.__doc__.split("\n\n")[2].splitlines()[1:]
+    kinds = {kind for row in rows for kind in re.match(r"\w+(, \w+)*", row)[0].split(", ")}
+    modules = (float_operators, moving_operators, quantized_operators)
+    assert kinds == {kind for module in modules for kind in module.LOWERINGS}
+
+
+def test_damaged_stablehlo_is_named(jax_child):
+    with pytest.raises(AssertionError, match="WorkerError: JAX cannot read the model's StableHLO"):
+        jax_child("execute", "module @model {", [])
+
+
 def test_all_unsupported_operators_are_refused_at_once():
-    kinds = ["relax.einsum", "relax.exp", "relax.nn.conv3d", "relax.einsum"]
+    kinds = ["relax.einsum", "relax.exp", "relax.sort", "relax.einsum"]
     tensors = [Tensor(f"t{index}", (2,), "float32") for index in range(5)]
     operators = [Operator(kind, [tensors[i]], [tensors[i + 1]]) for i, kind in enumerate(kinds)]
     with pytest.raises(CompileError) as refusal:
         lower_graph(Graph(tensors[:1], tensors[-1:], operators), "HIGHEST", "net")
     assert "relax.einsum (operators 0, 3)" in str(refusal.value)
-    assert "relax.nn.conv3d (operator 2)" in str(refusal.value)
+    assert "relax.sort (operator 2)" in str(refusal.value)
     assert "relax.exp" not in str(refusal.value)
 
 
-@pytest.mark.usefixtures("offline")
 @pytest.mark.parametrize(
     "dtype, board, count",
     [
@@ -130,15 +142,7 @@ def test_all_unsupported_operators_are_refused_at_once():
         ),
     ],
 )
-def test_libtpu_compiles_every_operator(worker_folder, tmp_path, dtype, board, count):
-    models = [random_model(seed, dtype, [kind], 1) for kind in ALL_KINDS for seed in range(count)]
-    graphs = [import_tflite(model.data) for model in models]
-    whole = Graph(
-        [tensor for graph in graphs for tensor in graph.inputs],
-        [tensor for graph in graphs for tensor in graph.outputs],
-        [operator for graph in graphs for operator in graph.operators],
-    )
-    (tmp_path / "all.mlir").write_text(lower_graph(whole, "HIGHEST", "all"))
-    command = ["-m", "worker", "compile", tmp_path / "all.mlir", board, tmp_path / "all.zip"]
-    subprocess.run([sys.executable, *command], cwd=worker_folder, check=True)
-    assert (tmp_path / "all.zip").stat().st_size > 100_000
+def test_libtpu_compiles_every_operator(libtpu_compiles, dtype, board, count):
+    kinds = [*ALL_KINDS, *(FURTHER_KINDS[dtype] if count > 1 else [])]
+    models = [random_model(seed, dtype, [kind], 1) for kind in kinds for seed in range(count)]
+    libtpu_compiles([import_tflite(model.data) for model in models], board)

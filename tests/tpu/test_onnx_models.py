@@ -1,11 +1,10 @@
 """The StableHLO of ONNX models, run on JAX's CPU client."""
 
+import numpy as np
 import pytest
 
-from microrig.compiler.graph import Graph
 from microrig.compiler.reference import compare, run_reference
 from microrig.compiler.stablehlo.module import lower_graph
-from microrig.compiler.stablehlo.relax_operators import LOWERINGS
 from tests.onnx_models import networks
 from tests.onnx_models.checks import built, imported
 from tests.onnx_models.quantized import quantized
@@ -45,19 +44,44 @@ def test_a_qdq_network_matches_the_c_back_end(jax_child, tmp_path):
     assert_outputs(jax_child, imported(path), cases, [on_the_host.run(case) for case in cases])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("group", GROUPS)
-def test_every_form_that_is_not_refused_matches_onnxruntime(jax_child, group, tmp_path):
+def rare_forms(m):
+    """Those that keep Relax's name, or that are only TIR."""
+    x, volume = m.input("x", (2, 4, 5, 6)), m.input("volume", (1, 4, 4, 5, 6))
+    cube = {"kernel_shape": [2, 3, 2], "strides": [1, 2, 3], "pads": [1, 0, 1, 0, 1, 1]}
+    spread = {"strides": [3, 2], "pads": [1, 0, 2, 1], "output_padding": [2, 1]}
+    return [
+        m.Conv(x, m.input("filters", (6, 2, 3, 2)), group=2, pads=[2, 0, 1, 3], dilations=[1, 2]),
+        m.Conv(volume, m.weights(6, 2, 2, 3, 2), m.weights(6), group=2, **cube),
+        m.ConvTranspose(x, m.weights(4, 3, 3, 2), group=2, **spread),
+        m.ConvTranspose(x, m.weights(4, 3, 3, 2), dilations=[2, 3], strides=[2, 1]),
+        m.ConvTranspose(volume, m.weights(4, 2, 2, 3, 2), **cube),
+        m.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 3], pads=[1, 0, 1, 1]),
+        m.MaxPool(volume, **cube),
+        m.AveragePool(volume, **cube),
+        m.LRN(x, size=3),
+        m.GatherElements(x, np.arange(-4, 4).repeat(15).reshape(2, 2, 5, 6), axis=1),
+        m.Trilu(x, 1),
+        m.Trilu(x, -2, upper=0),
+        m.Tile(x, [1, 2, 1, 2]),
+        m.Clip(x, m.input("low", ())),
+        m.Einsum(x, x, equation="abij,abkj->kbi"),
+    ]
+
+
+def saved(group, folder):
     model = OnnxBuilder(21)
-    path = model.save(tmp_path, **{f"result of {value}": value for value in group(model)})
-    whole, operators, refused = imported(path), [], set()
-    for operator in whole.operators:
-        is_only_tir = operator.function is not None and operator.kind not in LOWERINGS
-        if is_only_tir or refused.intersection(operator.inputs):
-            refused.update(operator.outputs)
-        else:
-            operators.append(operator)
-    outputs = [tensor for tensor in whole.outputs if tensor not in refused]
-    assert len(outputs) > len(whole.outputs) / 2
-    graph = Graph(whole.inputs, outputs, operators)
-    assert_matches_onnxruntime(jax_child, graph, path, model.cases())
+    return model, model.save(folder, **{f"result of {value}": value for value in group(model)})
+
+
+@pytest.mark.parametrize(
+    "group", [rare_forms, *(pytest.param(group, marks=pytest.mark.slow) for group in GROUPS)]
+)
+def test_every_form_matches_onnxruntime(jax_child, group, tmp_path):
+    model, path = saved(group, tmp_path)
+    assert_matches_onnxruntime(jax_child, imported(path), path, model.cases())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("board", ["tpu-v4", "tpu-v6e"])
+def test_libtpu_compiles_the_rare_forms(libtpu_compiles, tmp_path, board):
+    libtpu_compiles([imported(saved(rare_forms, tmp_path)[1])], board)

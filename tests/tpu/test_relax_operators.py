@@ -1,8 +1,6 @@
 """The operators that keep Relax's name, against numpy and the math module."""
 
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -34,8 +32,14 @@ def along(names, x, axis):
     ]
 
 
+def clipped_take(places, axis):
+    attributes = {"axis": axis, "mode": "clip"}
+    return "take", [A, places], attributes, lambda x, at: x.take(at, **attributes)
+
+
 CASES = [
     *named("exp abs negative floor ceil round sign sin cos tan sinh cosh atan asinh square", WIDE),
+    *named("tanh", WIDE),
     *named("asin acos atanh", UNIT),
     *named("log sqrt asinh", POSITIVE),
     *named("acosh", POSITIVE + 1),
@@ -58,6 +62,7 @@ CASES = [
     *along("sum max min argmax argmin cumsum", M, None),
     *along("argmax argmin cumsum", M.astype("float32"), -2),
     *along("max min", P, (1,)),
+    ("sigmoid", [WIDE], {}, lambda x: 1 / (1 + np.exp(-x))),
     ("rsqrt", [POSITIVE], {}, lambda x: 1 / np.sqrt(x)),
     ("erf", [WIDE], {}, lambda x: np.float32([math.erf(each) for each in x])),
     ("bitwise_not", [M], {}, np.invert),
@@ -70,8 +75,8 @@ CASES = [
     ("astype", [M], {}, lambda x: x.astype("bool")),
     ("astype", [P], {}, lambda x: x.astype("float32")),
     ("broadcast_to", [B], {}, lambda x: np.broadcast_to(x, (2, 3, 5))),
-    ("take", [A, np.int64([[2, 0], [-1, 1]])], {"axis": 1}, lambda x, at: x.take(at, 1)),
-    ("take", [A, np.array(3)], {"axis": -1}, lambda x, at: x.take(at, -1)),
+    clipped_take(np.int64([[2, 0], [-1, 2**32]]), 1),
+    clipped_take(np.array(3), -1),
     ("tile", [B], {"repeats": (2, 2, 3)}, lambda x: np.tile(x, (2, 2, 3))),
     ("cumsum", [M], {"axis": 2, "exclusive": True}, lambda x: x.cumsum(2) - x),
 ]
@@ -98,15 +103,5 @@ def test_agrees_with_numpy(jax_child, case):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("offline")
-def test_libtpu_compiles_them_all(worker_folder, tmp_path):
-    graphs = [graph_of(*case) for case in CASES]
-    whole = Graph(
-        [tensor for graph in graphs for tensor in graph.inputs],
-        [graph.outputs[0] for graph in graphs],
-        [graph.operators[0] for graph in graphs],
-    )
-    (tmp_path / "all.mlir").write_text(lower_graph(whole, "HIGHEST", "all"))
-    command = ["-m", "worker", "compile", tmp_path / "all.mlir", "tpu-v6e", tmp_path / "all.zip"]
-    subprocess.run([sys.executable, *command], cwd=worker_folder, check=True)
-    assert (tmp_path / "all.zip").stat().st_size > 100_000
+def test_libtpu_compiles_them_all(libtpu_compiles):
+    libtpu_compiles([graph_of(*case) for case in CASES], "tpu-v6e")

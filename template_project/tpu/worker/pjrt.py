@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from . import WorkerError
+
 
 def compile_ahead_of_time(text: str, device: Any) -> Any:
     """`device` may belong to a topology that is only described."""
@@ -22,7 +24,13 @@ def _parse(text: str) -> Any:
     from jax.interpreters import mlir
     from jaxlib.mlir import ir
 
-    return ir.Module.parse(text, mlir.make_ir_context())
+    try:
+        return ir.Module.parse(text, mlir.make_ir_context())
+    except ir.MLIRError as error:
+        reason = " ".join(str(error).split())[:300]
+        raise WorkerError(
+            f"JAX cannot read the model's StableHLO. Compile the model again. {reason}"
+        ) from None
 
 
 def _only(device: Any) -> Any:

@@ -13,6 +13,8 @@ Widths = Sequence[Sequence[int]]
 
 
 def transpose(x: Value, permutation: Sequence[int]) -> Value:
+    if list(permutation) == list(range(len(x.shape))):
+        return x
     shape = [x.shape[axis] for axis in permutation]
     return x.function.emit("transpose", [x], shape, x.dtype, permutation=integers(permutation))
 
@@ -133,17 +135,19 @@ def convolution(
     dtype: str,
     precision: str,
 ) -> Value:
-    """NHWC by OHWI, with no padding. It is grouped when I is less than C."""
-    extents = [(size - 1) * gap + 1 for size, gap in zip(weights.shape[1:3], dilation, strict=True)]
+    """NHWC by OHWI, with any number of axes as HW, and no padding. I less than C makes groups."""
+    filters, *window, depth = weights.shape
+    extents = [(size - 1) * gap + 1 for size, gap in zip(window, dilation, strict=True)]
+    space = ", ".join(map(str, range(len(window))))
     return x.function.emit(
         "convolution",
         [x, weights],
-        [x.shape[0], *_window_counts(x.shape[1:3], extents, strides), weights.shape[0]],
+        [x.shape[0], *_window_counts(x.shape[1:-1], extents, strides), filters],
         dtype,
-        dimension_numbers="#stablehlo.conv<[b, 0, 1, f]x[o, 0, 1, i]->[b, 0, 1, f]>",
+        dimension_numbers=f"#stablehlo.conv<[b, {space}, f]x[o, {space}, i]->[b, {space}, f]>",
         window_strides=integers(strides),
         rhs_dilation=integers(dilation),
-        feature_group_count=f"{x.shape[3] // weights.shape[3]} : i64",
+        feature_group_count=f"{x.shape[-1] // depth} : i64",
         batch_group_count="1 : i64",
         **_precision(x, precision),
     )

@@ -3,111 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from microrig.compiler.stablehlo import arrays
 from microrig.compiler.stablehlo.builder import Value
+from microrig.compiler.stablehlo.elementwise import ELEMENTWISE
 from microrig.compiler.stablehlo.layer import Layer, Lowering
+from microrig.compiler.stablehlo.tir_operators import lower_tir
 
-_UNARY = {
-    **{name: name for name in ("log", "sqrt", "rsqrt", "tan")},
-    "exp": "exponential",
-    "negative": "negate",
-    "sin": "sine",
-    "cos": "cosine",
-    "logical_not": "not",
-    "bitwise_not": "not",
-}
-_ROUNDING = {"floor": "floor", "ceil": "ceil", "round": "round_nearest_even"}
-_BINARY = {
-    **{name: name for name in ("add", "subtract", "multiply", "divide", "power")},
-    **{name: name for name in ("maximum", "minimum")},
-    **{f"{kind}_{name}": name for kind in ("logical", "bitwise") for name in ("and", "or", "xor")},
-    "mod": "remainder",
-}
-_COMPARISONS = {
-    "equal": "EQ",
-    "not_equal": "NE",
-    "less": "LT",
-    "less_equal": "LE",
-    "greater": "GT",
-    "greater_equal": "GE",
-}
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-
-
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """The constant term comes first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
-
-
-def _erf(x: Value) -> Value:
-    """Taylor's series near zero, and formula 7.1.26 of Abramowitz and Stegun elsewhere."""
-    series = [(-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(10)]
-    near = x * (2 / math.sqrt(math.pi)) * _polynomial(x * x, series)
-    t = 1 / (1 + 0.3275911 * abs(x))
-    tail = _polynomial(t, [0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
-    far = x.unary("sign") * (1 - tail * (-(x * x)).unary("exponential"))
-    return (abs(x) < 1).select(near, far)
-
-
-def _other_leg(x: Value) -> Value:
-    """sqrt(1 - x * x), without the cancellation near 1."""
-    return ((1 - x) * (1 + x)).unary("sqrt")
-
-
-def _sinh(x: Value) -> Value:
-    return (x.unary("exponential_minus_one") - (-x).unary("exponential_minus_one")) * 0.5
-
-
-def _asinh(x: Value) -> Value:
-    size = abs(x)
-    moderate = (size + size * size / (1 + (1 + size * size).unary("sqrt"))).unary("log_plus_one")
-    return x.unary("sign") * (size > 1e4).select(size.unary("log") + math.log(2), moderate)
-
-
-def _acosh(x: Value) -> Value:
-    return (x - 1 + (x - 1).unary("sqrt") * (x + 1).unary("sqrt")).unary("log_plus_one")
-
-
-def _floor_mod(a: Value, b: Value) -> Value:
-    remainder = a.binary("remainder", b)
-    opposed = remainder.compare("NE", 0) & (remainder < 0).compare("NE", b < 0)
-    return opposed.select(remainder + b, remainder)
-
-
-def _floor_divide(a: Value, b: Value) -> Value:
-    if a.is_float:
-        return (a / b).unary("floor")
-    rounded_up = a.binary("remainder", b).compare("NE", 0) & (a < 0).compare("NE", b < 0)
-    return a / b - rounded_up.astype(a.dtype)
-
-
-_COMPOSED: dict[str, Callable[..., Value]] = {
-    "abs": abs,
-    "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype),
-    "square": lambda x: x * x,
-    "erf": _erf,
-    "sinh": _sinh,
-    "cosh": lambda x: (x.unary("exponential") + (-x).unary("exponential")) * 0.5,
-    "asin": lambda x: x.binary("atan2", _other_leg(x)),
-    "acos": lambda x: _other_leg(x).binary("atan2", x),
-    "atan": lambda x: x.binary("atan2", 1),
-    "asinh": _asinh,
-    "acosh": _acosh,
-    "atanh": lambda x: (x.unary("log_plus_one") - (-x).unary("log_plus_one")) * 0.5,
-    "isnan": lambda x: x.compare("NE", x),
-    "isfinite": lambda x: abs(x) < np.inf,
-    "isinf": lambda x: abs(x).compare("EQ", np.inf),
-    "floor_divide": _floor_divide,
-    "floor_mod": _floor_mod,
-    "where": lambda condition, a, b: condition.astype("bool").select(a, b),
-}
 
 
 def _matmul(layer: Layer) -> Value:
@@ -144,9 +50,14 @@ def _first_index_of(combiner: str) -> Lowering:
 
 
 def _take(layer: Layer) -> Value:
+    if layer.attributes.get("mode") != "clip":
+        return lower_tir(layer)
     x, axis = _along_one_axis(layer)
-    indices = layer.value(1).astype("int32")
-    return arrays.take(x, (indices < 0).select(indices + x.shape[axis], indices), axis)
+    indices = layer.value(1)
+    if np.dtype(indices.dtype).itemsize >= 4:
+        # Narrowing alone could bring a huge index into range.
+        indices = indices.clip(0, x.shape[axis] - 1)
+    return arrays.take(x, indices.astype("int32"), axis)
 
 
 def _tile(layer: Layer) -> Value:
@@ -170,29 +81,9 @@ def _of_inputs(compute: Callable[..., Value]) -> Lowering:
     return lambda layer: compute(*layer.values())
 
 
-def _unary(operation: str) -> Lowering:
-    return _of_inputs(lambda x: x.unary(operation))
-
-
-def _rounding(operation: str) -> Lowering:
-    return _of_inputs(lambda x: x.unary(operation) if x.is_float else x)
-
-
-def _binary(operation: str) -> Lowering:
-    return _of_inputs(lambda a, b: a.binary(operation, b))
-
-
-def _comparison(direction: str) -> Lowering:
-    return _of_inputs(lambda a, b: a.compare(direction, b))
-
-
 _BY_NAME: dict[str, Lowering] = {
-    **{name: _unary(operation) for name, operation in _UNARY.items()},
-    **{name: _rounding(operation) for name, operation in _ROUNDING.items()},
-    **{name: _binary(operation) for name, operation in _BINARY.items()},
-    **{name: _comparison(direction) for name, direction in _COMPARISONS.items()},
     **{name: _reduction(combiner) for name, combiner in _REDUCTIONS.items()},
-    **{name: _of_inputs(compute) for name, compute in _COMPOSED.items()},
+    **{name: _of_inputs(compute) for name, compute in ELEMENTWISE.items()},
     "argmax": _first_index_of("maximum"),
     "argmin": _first_index_of("minimum"),
     "astype": lambda layer: layer.value(0).astype(layer.output.dtype),
