@@ -1,5 +1,4 @@
 # microrig image build workers.yaml --dry-run
-format: 1
 repository: registry.example.com/team/tpu-worker
 base:
   from: docker.io/library/python:3.12

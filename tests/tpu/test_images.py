@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from microrig.errors import UsageError
 from microrig.platforms.tpu.image_matrix import read_matrix
-from microrig.platforms.tpu.images import plan_images
+from microrig.platforms.tpu.images import ImagePlan, build_image, plan_images
 from tests.support import needs
 from tests.support.command import microrig
 
 MATRIX = """\
-format: 1
+version: 1
 repository: localhost:5000/worker
 base:
   from: localhost/parent:1
@@ -92,6 +92,17 @@ def test_a_failure_does_not_stop_the_rest(build):
     assert "buildah push localhost:5000/worker:0.10" not in calls
 
 
+def test_a_hung_engine_fails_its_own_image_only(tmp_path):
+    plan = ImagePlan("image", "", "", ["sleep", "600"], None)
+    assert "0.2 s" in build_image(plan, tmp_path, 0.2, None)
+
+
+def test_a_chosen_engine_that_is_missing_is_named(build):
+    result, calls = build("--engine", "podman", status=1)
+    assert "podman is not on PATH" in result.stderr
+    assert (result.stdout, calls) == ("", [])
+
+
 def test_nothing_is_built_on_a_stale_base(build):
     result, calls = build(fail="file.base", status=1)
     assert len(calls) == 1
@@ -122,8 +133,10 @@ def test_the_example_is_valid():
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("format: 1", "format: 2\nlater: key", "line 1: format 2 is newer"),
-        ("format: 1\n", "", "needs 'format'"),
+        ("version: 1", "version: 2\nlater: key", "line 1: version 2 is newer"),
+        ("version: 1", "version: 0.10.2", "go under 'versions'"),
+        ("version: 1", "version: {0.9: {packages: []}}", "go under 'versions'"),
+        ("[--pre, jax]", "[jax[tpu]==0.9]", "line 10: not valid YAML.*put quotes"),
         ("  run: [echo", "  runs: [echo", "line 5: .*Did you mean 'run'"),
         ("  next:", "  0.9:", "line 10: '0.9' appears twice"),
         ("  next:", "  base:", "taken by the shared base"),
@@ -140,6 +153,12 @@ def test_a_mistake_is_reported_with_its_place(tmp_path, old, new, message):
     (tmp_path / "matrix.yaml").write_text(MATRIX.replace(old, new))
     with pytest.raises(UsageError, match=message):
         read_matrix(tmp_path / "matrix.yaml")
+
+
+def test_the_format_version_and_the_items_of_run_may_be_left_out(tmp_path):
+    text = MATRIX.replace("version: 1\n", "").replace('[echo "$HOME"]', "\n    # - echo")
+    (tmp_path / "matrix.yaml").write_text(text)
+    assert read_matrix(tmp_path / "matrix.yaml").base_commands == ()
 
 
 def test_a_byte_order_mark_and_crlf_are_read(tmp_path):

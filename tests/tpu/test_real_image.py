@@ -99,7 +99,7 @@ def test_an_image_is_built_and_pushed_and_its_worker_answers(built_once, registr
     buildah("commit", "--rm", parent, "localhost/parent")
     offline = ["--no-index", "--find-links", "/"]
     matrix = {
-        "format": 1,
+        "version": 1,
         "repository": f"{registry}/worker",
         "base": {"from": "localhost/parent", "python": str(PYTHON)},
         "versions": {

@@ -50,7 +50,7 @@ def build(
 
     matrix = read_matrix(matrix_file)
     chosen = matrix.select([tag.strip() for text in versions for tag in text.split(",")])
-    plans = plan_images(matrix, chosen, engine or find_engine(dry_run), push)
+    plans = plan_images(matrix, chosen, find_engine(engine, dry_run), push)
     if dry_run:
         _print_plans(plans)
         return

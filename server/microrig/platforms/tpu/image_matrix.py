@@ -10,7 +10,7 @@ from typing import Any
 
 from microrig.errors import UsageError, missing_extra, suggestion
 
-FORMAT = 1
+MATRIX_VERSION = 1
 BASE_TAG = "base"
 
 _TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
@@ -59,10 +59,20 @@ def read_matrix(path: Path) -> ImageMatrix:
         # Nodes keep their line, and keep the version 0.10 from becoming the number 0.1.
         root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        raise UsageError(_describe_syntax_error(path, error)) from None
     if root is None:
-        raise UsageError(f"{path} is empty. It needs format, repository, base and versions.")
+        raise UsageError(f"{path} is empty. It needs repository, base and versions.")
     return _Reader(path).matrix(root)
+
+
+def _describe_syntax_error(path: Path, error: Exception) -> str:
+    mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+    if mark is None or problem is None:
+        return f"{path} is not valid YAML: {' '.join(str(error).split())}"
+    return (
+        f"{path}, line {mark.line + 1}: not valid YAML: {problem}. "
+        'Indent with spaces, and put quotes around a value such as "jax[tpu]".'
+    )
 
 
 class _Reader:
@@ -71,7 +81,7 @@ class _Reader:
 
     def matrix(self, root: Any) -> ImageMatrix:
         self._check_format(root)
-        top = self._fields(root, "the file", ["format", "repository", "base", "versions"], [])
+        top = self._fields(root, "the file", ["repository", "base", "versions"], ["version"])
         base = self._fields(top["base"], "base", ["from"], ["python", "run"])
         versions = self._mapping(top["versions"], "versions")
         if not versions:
@@ -86,12 +96,19 @@ class _Reader:
 
     def _check_format(self, root: Any) -> None:
         """First of all, since a newer format may have other keys."""
-        for _, node in filter(None, [self._mapping(root, "the file").get("format")]):
-            found = int(self._text(node, "a format number", "[1-9][0-9]{0,5}"))
-            if found > FORMAT:
-                raise self._error(
-                    node, f"format {found} is newer than this microrig reads. Upgrade microrig."
-                )
+        _, node = self._mapping(root, "the file").get("version", (None, None))
+        if node is None:
+            return
+        if node.id != "scalar" or not re.fullmatch("[1-9][0-9]{0,5}", node.value):
+            raise self._error(
+                node,
+                f"'version' is the version of this file's format, {MATRIX_VERSION}. "
+                "The framework's versions go under 'versions'.",
+            )
+        if int(node.value) > MATRIX_VERSION:
+            raise self._error(
+                node, f"version {node.value} is newer than this microrig reads. Upgrade microrig."
+            )
 
     def _version(self, key: Any, node: Any) -> Version:
         tag = self._text(key, "an image tag", _TAG)
@@ -126,10 +143,11 @@ class _Reader:
         return pairs
 
     def _texts(self, node: Any, what: str) -> tuple[str, ...]:
-        if node is None:
+        # A key whose items are all commented out has an empty value.
+        if node is None or node.value == "":
             return ()
         if node.id != "sequence":
-            raise self._error(node, f"{what} must be a list.")
+            raise self._error(node, f"{what} must be a list, such as [A, B].")
         return tuple(self._text(item, f"an item of {what}") for item in node.value)
 
     def _text(self, node: Any, what: str, pattern: str = "(?s).+") -> str:

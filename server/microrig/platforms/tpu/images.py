@@ -28,12 +28,15 @@ class ImagePlan:
     push: list[str] | None
 
 
-def find_engine(dry_run: bool) -> str:
-    for engine in ENGINES:
+def find_engine(chosen: str | None, dry_run: bool) -> str:
+    candidates = [chosen] if chosen else ENGINES
+    for engine in candidates:
         if shutil.which(engine):
             return engine
     if dry_run:
-        return ENGINES[0]
+        return candidates[0]
+    if chosen:
+        raise MissingDependencyError(f"{chosen} is not on PATH. Install it, or leave out --engine.")
     raise MissingDependencyError(
         "Building images needs buildah, podman or docker, and none is on PATH. "
         "On Debian or Ubuntu, run: apt install buildah"
