@@ -149,7 +149,8 @@ def test_a_board_that_keeps_dying_in_use_gets_each_remedy_but_the_last_one_stays
     def use(selector, dying):
         with pool.session(pool.target(selector), project) as session:
             if dying:
-                (emulator,) = (p for p, line in descendants(os.getpid()).items() if "qemu-" in line)
+                started = descendants(os.getpid()).items()
+                (emulator,) = (pid for pid, line in started if "qemu-" in line and pid not in old)
                 os.kill(emulator, signal.SIGKILL)
                 with pytest.raises(LinkError):
                     session.device.call("probe")
@@ -157,7 +158,7 @@ def test_a_board_that_keeps_dying_in_use_gets_each_remedy_but_the_last_one_stays
 
     needs_board("mps2-an386")
     board = {"type": "mps2-an386", "tags": ["m4"], "power_cycle": "true"}
-    events = []
+    events, old = [], descendants(os.getpid())
     pool = Pool(suite.lab({"name": "a", **board}, {"name": "b", **board}), on_event=events.append)
     with built(suite, "mps2-an386") as project:
         assert [use("m4", dying) for dying in (True, False, False)] == ["a"] * 3
