@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from microrig.compiler.reference import run_reference
+from microrig.ethosu import load
 from tests.npu.deploy import BOARDS
 from tests.npu.single_operators import FORMS, form_model, image_shape, tile_model
 from tests.support import vela
@@ -27,8 +28,7 @@ CASES = [
 BOUNDS = {(kind, "int16"): 1 for kind in ("mul", "relu", "leaky_relu", "softmax")}
 
 
-def largest_gap(model, board, core):
-    simulator, cases = vela.simulate(model.data, board, core), model.cases(2)
+def largest_gap(simulator, model, cases):
     gap = 0
     for case, reference in zip(
         cases, run_reference(model.data, cases, isolated=False), strict=True
@@ -57,14 +57,38 @@ def models(kind, dtype, count):
 def test_operator(kind, dtype, core, count):
     gaps = []
     for model in models(kind, dtype, 10 + 5 * count):
+        board = BOARDS[(model.seed + len(kind)) % len(BOARDS)]
         try:
-            gaps.append(largest_gap(model, BOARDS[(model.seed + len(kind)) % len(BOARDS)], core))
+            simulator = vela.simulate(model.data, board, core)
         except vela.NotCompiledError:
             continue
+        gaps.append(largest_gap(simulator, model, model.cases(2)))
         if len(gaps) == count:
             break
     assert len(gaps) == count
     assert max(gaps) <= BOUNDS.get((kind, dtype), 0)
+
+
+@pytest.mark.parametrize("core", vela.CORES)
+def test_int16_softmax_differs_only_by_two_points_of_velas_table(core, tmp_path):
+    """tflite-micro works its table of 1 / (1 + x) out in float32, and Vela has a fixed one."""
+    from ethosu.vela.softmax import SoftMax
+
+    model = random_model(0, "int16", ["softmax"], 1, image_shape(0, 16), 16)
+    cases = model.cases(6)
+    path = vela.compile_raw(model.data, tmp_path, core=core)
+    assert largest_gap(load(path), model, cases) == 1
+
+    velas = np.array(SoftMax.ONE_OVER_ONE_PLUS_X_LUT, "<u4").view("<i2").reshape(-1, 2)
+    mended = velas.copy()
+    for index, change in {160: -1, 294: 1}.items():
+        mended[index, 0] += change
+        mended[index - 1 : index + 1, 1] += (change, -change)
+    with np.load(path) as raw:
+        arrays = {name: raw[name] for name in raw.files if "quant" not in name}
+    constants = arrays["weight_data"].tobytes().replace(velas.tobytes(), mended.tobytes())
+    np.savez(path, **{**arrays, "weight_data": np.frombuffer(constants, np.uint8)})
+    assert largest_gap(load(path), model, cases) == 0
 
 
 @pytest.mark.parametrize("name", ["TANH", "LOGISTIC"])
