@@ -5,7 +5,7 @@ include config.mk
 SOURCE = model/codegen/stablehlo/model.mlir
 
 build/model.zip: $(SOURCE) config.mk $(wildcard worker/*.py)
-	"$${PYTHON:-python3}" -m worker compile $(SOURCE) $(BOARD) $@
+	PYTHONSAFEPATH= "$${PYTHON:-python3}" -m worker compile $(SOURCE) $(BOARD) $@
 
 .PHONY: clean
 clean:

@@ -7,14 +7,20 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from importlib import metadata
 
 import pytest
 
 import microrig
 from microrig.compiler.graph import Graph, Operator, Tensor
 from microrig.compiler.stablehlo.module import lower_graph
-from microrig.errors import ArchiveError, BuildError, UsageError
-from microrig.platforms.tpu.executable import EXECUTABLE, STABLEHLO, report_of_build
+from microrig.errors import ArchiveError, BuildError, MissingDependencyError, UsageError
+from microrig.platforms.tpu.executable import (
+    EXECUTABLE,
+    STABLEHLO,
+    build_through_cache,
+    report_of_build,
+)
 from microrig.project.archive import read_archive
 from tests.support import needs
 
@@ -75,7 +81,18 @@ def test_the_executable_comes_from_the_cache_until_an_input_changes(built, tmp_p
         project.build()
 
 
-def test_plain_make_waits_for_its_turn_and_builds(built):
+@pytest.mark.parametrize(
+    "machine, message", [("x86_64", r"pip install '\.\[tpu\]'"), ("arm64", "needs Linux on x86-64")]
+)
+def test_a_missing_compiler_is_named_with_a_step_that_helps(built, monkeypatch, machine, message):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    monkeypatch.setattr(metadata.Distribution, "discover", lambda **_: iter(()))
+    with pytest.raises(MissingDependencyError, match=message):
+        build_through_cache(built, pytest.fail)
+
+
+def test_plain_make_waits_for_its_turn_and_builds(built, monkeypatch):
+    monkeypatch.setenv("PYTHONSAFEPATH", "1")
     subprocess.run(["make", "clean"], cwd=built, check=True)
     command = ["make", f"PYTHON={sys.executable}", "BOARD=tpu-v5p"]
     with suppress(FileExistsError):

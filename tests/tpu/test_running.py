@@ -104,6 +104,9 @@ def test_steps_out_of_order_say_what_to_do(built, tmp_path):
     with microrig.open_project(built, options=CPU) as project:
         with pytest.raises(UsageError, match="microrig flash"):
             project.connect()
+        (built / "build/flashed.json").write_text("[]")
+        with pytest.raises(UsageError, match="microrig flash"):
+            project.connect()
         project.flash()
         with pytest.raises(LinkError, match="not installed"):
             project.connect({"install_dir": str(tmp_path / "elsewhere")})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 import sys
 import zipfile
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from microrig.errors import missing_extra
+from microrig.errors import MissingDependencyError, missing_extra
 from microrig.project import cache
 from microrig.project.atomic import replacing
 
@@ -43,7 +44,7 @@ def _key(project: Path) -> str:
     try:
         versions = [metadata.version(name) for name in ("jax", "jaxlib", "libtpu")]
     except metadata.PackageNotFoundError:
-        raise missing_extra("Building for a TPU", "tpu") from None
+        raise _missing_compiler() from None
     other_library = os.environ.get("TPU_LIBRARY_PATH", "")
     return cache.make_key(
         cache.tree_digest(*(project / name for name in (STABLEHLO, "worker", "Makefile"))),
@@ -51,6 +52,18 @@ def _key(project: Path) -> str:
         cache.file_digest(other_library) if os.path.isfile(other_library) else "",
         *(os.environ.get(name, "") for name in _COMPILER_SETTINGS),
         *versions,
+    )
+
+
+def _missing_compiler() -> MissingDependencyError:
+    system, python = (sys.platform, platform.machine()), sys.version_info[:2]
+    if system == ("linux", "x86_64") and python >= (3, 11):
+        return missing_extra("Building for a TPU", "tpu")
+    # Here the extra installs without its compiler, so naming it alone would be no help.
+    return MissingDependencyError(
+        "Building for a TPU needs libtpu, which needs Linux on x86-64 and Python 3.11 or newer. "
+        f"This is Python {platform.python_version()} on {' '.join(system)}. "
+        "Run `microrig compile` here, and build its archive on such a machine."
     )
 
 

@@ -153,12 +153,12 @@ def notes_of_flash(project: Path) -> list[str]:
 
 def _read_record(project: Path) -> dict[str, Any] | None:
     try:
-        record: dict[str, Any] = json.loads((project / _RECORD).read_bytes())
-    except (OSError, ValueError):
+        record = json.loads((project / _RECORD).read_bytes())
+        if record["version"] > _RECORD_VERSION:
+            raise UsageError(f"A newer microrig flashed {project}. Upgrade, or flash it again.")
+        return {"digest": str(record["digest"]), "notes": list(record["notes"])}
+    except (OSError, ValueError, KeyError, TypeError):
         return None
-    if record["version"] > _RECORD_VERSION:
-        raise UsageError(f"A newer microrig flashed {project}. Upgrade, or flash it again.")
-    return record
 
 
 def _split_prefix(remote: str) -> list[str]:
