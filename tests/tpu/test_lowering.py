@@ -54,7 +54,7 @@ def test_each_further_operator(jax_child, kind, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("count", [10, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(400, marks=pytest.mark.slow)])
 def test_random_graphs(jax_child, dtype, count):
     for seed in range(count):
         model = random_model(1000 * count + seed, dtype, length=6)

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from microrig.compiler.reference import compare
 from microrig.compiler.stablehlo.module import lower_graph
 from microrig.errors import CompileError
+from tests.onnx_models.checks import built
 from tests.support import needs
 
 X = np.random.default_rng(3).normal(0, 2, (4, 4)).astype("float32")
@@ -76,3 +78,32 @@ def test_take_keeps_its_mode(jax_child, mode):
         blocks.emit_func_output(blocks.emit(relax.op.take(x, at, 1, mode)))
     ((actual,),) = jax_child("execute", lowered(blocks.get()), [[X, places]])
     np.testing.assert_array_equal(actual, X.take(places, 1, mode=mode))
+
+
+@pytest.mark.slow
+def test_relax_operators_match_the_c_back_end(jax_child, tmp_path):
+    from tvm import relax
+
+    shapes = {"x": (1, 4, 3, 5), "line": (1, 4, 5), "taps": (4, 3, 2), "filters": (2, 2, 5, 3)}
+    x, line, taps, filters = variables = [
+        relax.Var(name, relax.TensorType(shape, "float32")) for name, shape in shapes.items()
+    ]
+    resize, nn = relax.op.image.resize2d, relax.op.nn
+    ties = {"coordinate_transformation_mode": "align_corners", "rounding_method": "round"}
+    calls = [
+        resize(x, (5, 9), method="nearest_neighbor", **ties),
+        resize(x, (5, 4), method="linear"),
+        resize(x, (4, 7), method="cubic"),
+        nn.conv2d(x, filters, data_layout="NHWC", kernel_layout="HWIO", padding=(1, 0, 0, 1)),
+        nn.conv1d_transpose(line, taps, strides=2, groups=2),
+        nn.avg_pool2d(x, (2, 2), dilation=(1, 2), padding=1),
+        relax.op.repeat(x, 2, 2),
+    ]
+    blocks = relax.BlockBuilder()
+    with blocks.function("main", variables):
+        blocks.emit_func_output([blocks.emit(call) for call in calls])
+    rng = np.random.default_rng(0)
+    case = {name: rng.normal(size=shape).astype("float32") for name, shape in shapes.items()}
+    (actual,) = jax_child("execute", lowered(blocks.get()), [list(case.values())])
+    expected = built(blocks.get(), tmp_path).run(case).values()
+    assert [compare(*pair) for pair in zip(actual, expected, strict=True)] == [None] * len(calls)
