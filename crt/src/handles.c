@@ -1,5 +1,6 @@
 #include "handles.h"
 
+#include "access.h"
 #include "heap.h"
 
 /* Ids keep rising through a session, so that a stale handle does not reach a newer object. */
@@ -113,6 +114,22 @@ int mr_resolve(mr_handle function, mr_callable *callable) {
     return 0;
   }
   return bad_handle(function);
+}
+
+int mr_check_signature(const mr_callable *callable, const TVMValue *args, const int *codes,
+                       int count) {
+  const microrig_signature *wanted = mr_port->signatures;
+  while (wanted && wanted->name && strcmp(wanted->name, callable->name) != 0) wanted++;
+  if (!wanted || !wanted->name) return 0;
+  size_t tensors = 0, total = 0, size;
+  for (int i = 0; i < count; i++) {
+    if (codes[i] != kTVMDLTensorHandle || mr_tensor_bytes(args[i].v_handle, &size)) continue;
+    tensors++;
+    total += size;
+  }
+  if (tensors == wanted->tensor_count && total >= wanted->total_bytes) return 0;
+  return mr_fail("bad arguments: %s takes %zu tensors, of %zu bytes in all", wanted->name,
+                 wanted->tensor_count, wanted->total_bytes);
 }
 
 int mr_invoke(const mr_callable *callable, TVMValue *args, int *codes, int count,

@@ -45,6 +45,9 @@ mr_handle mr_find_global(const char *name);
 
 int mr_check_module(mr_handle module);
 int mr_resolve(mr_handle function, mr_callable *callable);
+/* Checks the host's arguments, if the port has the function's signature. */
+int mr_check_signature(const mr_callable *callable, const TVMValue *args, const int *codes,
+                       int count);
 /* Returns 0, or -1 with an error even if the function set none. */
 int mr_invoke(const mr_callable *callable, TVMValue *args, int *codes, int count,
               TVMValue *result, int *result_code);

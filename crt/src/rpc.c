@@ -95,6 +95,7 @@ static int call(mr_cursor *cursor, size_t spare, mr_reply *reply) {
   reply->ends_call = true;
   if (mr_take_values(cursor, spare, &values) || mr_resolve(function, &callable) ||
       mr_check_values(&values) ||
+      mr_check_signature(&callable, values.args, values.codes, values.count) ||
       mr_invoke(&callable, values.args, values.codes, values.count, &reply->value, &reply->type)) {
     return -1;
   }

@@ -36,6 +36,7 @@ static int run_timer(MR_PACKED_PARAMETERS) {
   mr_callable target;
   if (mr_resolve(self->object.retained, &target)) return -1;
   if (target.call == run_timer) return mr_fail("bad arguments: a timer cannot be timed");
+  if (mr_check_signature(&target, args, codes, count)) return -1;
   /* As in TVM, a first call warms up and is not counted. */
   if (mr_invoke(&target, args, codes, count, result, result_code)) return -1;
 
@@ -107,6 +108,7 @@ int mr_measure(MR_PACKED_PARAMETERS) {
   mr_callable target;
   if (mr_expect("f", codes, count) || mr_resolve((mr_handle)args[0].v_handle, &target)) return -1;
   if (target.call == mr_measure) return mr_fail("bad arguments: a timer cannot be timed");
+  if (mr_check_signature(&target, args + 1, codes + 1, count - 1)) return -1;
 
   uint64_t start = now(), executed = instructions();
   if (mr_invoke(&target, args + 1, codes + 1, count - 1, result, result_code)) return -1;

@@ -6,7 +6,7 @@
 #   RUNTIME_CFLAGS    for C and assembly other than the model's; RUNTIME_CXXFLAGS for C++
 #   LIBRARY_SOURCES   sources that do not depend on the model; they join the runtime library
 #   FIRMWARE_SOURCES  sources that do, or that must be linked as objects; they get FIRMWARE_CFLAGS
-#                     and the macro MICRORIG_WORKSPACE_BYTES
+#                     and the macros MICRORIG_WORKSPACE_BYTES and MICRORIG_SIGNATURES
 #   MODEL_CFLAGS      for the model
 #   LINKER, LDFLAGS, LDLIBS, LINK_INPUTS (files that the link depends on)
 
@@ -56,7 +56,7 @@ $(MODEL_OBJECTS): build/objects/%.o: % $(SETTINGS)
 $(FIRMWARE_OBJECTS): build/objects/%.o: % $(SETTINGS)
 	@mkdir -p $(@D)
 	$(compile) $(model_includes) $(own_flags) -DMICRORIG_WORKSPACE_BYTES=$(FIRMWARE_WORKSPACE_BYTES) \
-	  $(FIRMWARE_CFLAGS) $(USER_CFLAGS) -c $< -o $@
+	  -DMICRORIG_SIGNATURES=$(FIRMWARE_SIGNATURES) $(FIRMWARE_CFLAGS) $(USER_CFLAGS) -c $< -o $@
 
 # microrig sets LIBRARY_IS_BUILT when it has taken the library from its cache.
 ifndef LIBRARY_IS_BUILT

@@ -94,15 +94,24 @@ def test_the_aot_executor_in_two_sessions(tmp_path):
 
 def test_an_operator_is_called_and_timed_and_its_arrays_are_freed(tmp_path):
     script = """
+    import gc
     with tvm.micro.Session(project.transport()) as session:
         library = session.get_system_lib()
         free_memory = session._rpc.get_function("microrig.free_memory")
         before = free_memory()
         arrays = [tvm.nd.array(np.int8(v), session.device) for v in ([2, 3], [4], [0, 0])]
+        for function in (library["add"], library.time_evaluator("add", session.device)):
+            for wrong in ([], arrays[:2], [arrays[1]] * 3):
+                try:
+                    function(*wrong)
+                    sys.exit("The call was not refused.")
+                except tvm.error.TVMError as error:
+                    assert "add takes 3 tensors, of 5 bytes" in str(error), error
         library["add"](*arrays)
         print(arrays[2].numpy().tolist())
         assert library.time_evaluator("add", session.device, number=10)(*arrays).mean > 0
-        del arrays
+        del arrays, wrong, function
+        gc.collect()  # The exceptions' frames hold arrays too.
         assert free_memory() == before
     """
     archive = needs.shared("archives/add_operator.tar")
@@ -217,6 +226,23 @@ def test_an_archive_from_our_compiler(tmp_path):
         FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive, vectors=vectors
     )
     np.testing.assert_array_equal(np.load(tmp_path / "outputs.npy"), np.load(vectors)["expected"])
+
+
+def test_our_client_calls_an_operator_whose_arguments_tvm_lists_out_of_order(tmp_path):
+    script = """
+    xs = [tvm.te.placeholder((size,), "int32") for size in range(2, 9)]
+    y = tvm.te.compute((1,), lambda i: sum(x[i] for x in xs))
+    runtime = relay.backend.Runtime("crt", {"system-lib": True})
+    built = tvm.build(tvm.te.create_schedule(y.op), [*xs, y], "c", None, runtime, "total")
+    tvm.micro.export_model_library_format(built, "total.tar")
+    """
+    run_with_relay_tvm(script, tmp_path)
+    arrays = [np.full(size, size, "int32") for size in (*range(2, 9), 1)]
+    with microrig.create_project(tmp_path / "total.tar", tmp_path / "project") as project:
+        project.build()
+        with project.connect() as device:
+            device.call("total", *arrays)
+    assert arrays[-1].tolist() == [35]
 
 
 def test_without_relay_era_tvm_it_says_what_to_use():

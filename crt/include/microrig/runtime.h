@@ -25,6 +25,14 @@ typedef struct microrig_function {
   TVMBackendPackedCFunc call;
 } microrig_function;
 
+/* What a generated kernel must be given. Such a kernel checks nothing itself. */
+typedef struct microrig_signature {
+  const char *name;
+  size_t tensor_count;
+  /* The least that those tensors hold together. Archives do not record their order. */
+  size_t total_bytes;
+} microrig_signature;
+
 typedef struct microrig_port {
   /* Passed to each callback. */
   void *context;
@@ -58,6 +66,8 @@ typedef struct microrig_port {
   const TVMModule *system_lib;
   /* More global functions, ended by an entry whose name is NULL. NULL: there are none. */
   const microrig_function *functions;
+  /* The host's calls are checked against these, ended likewise. NULL: there are none. */
+  const microrig_signature *signatures;
 } microrig_port;
 
 /* Forgets all earlier state and announces the device. The port must outlive the runtime. */

@@ -23,6 +23,8 @@ from microrig.project.archive import ArchiveInfo
 from microrig.project.manifest import LayerEntry
 
 _KEPT_LOG_LINES = 1000
+# TVM lists a longer signature in the order of a hash table.
+_ARGUMENTS_LISTED_IN_ORDER = 4
 
 
 class LayerRun(NamedTuple):
@@ -217,7 +219,7 @@ class Device:
         return result
 
     def _check_arguments(self, name: str, args: Sequence[object]) -> None:
-        """Generated kernels trust their arguments, so this is the only check they get."""
+        """Generated kernels trust their arguments, and the firmware knows only their total size."""
         if self._archive is None or name not in self._archive.functions:
             return
         specs = [TensorSpec(*info) for info in self._archive.functions[name]]
@@ -225,6 +227,9 @@ class Device:
         if len(arrays) != len(specs):
             listing = ", ".join(map(str, specs))
             raise UsageError(f"{name} takes {len(specs)} arrays, not {len(arrays)}: {listing}.")
+        if len(specs) > _ARGUMENTS_LISTED_IN_ORDER:
+            specs.sort(key=lambda spec: (spec.dtype, spec.shape))
+            arrays.sort(key=lambda array: (array.dtype.name, array.shape))
         for spec, array in zip(specs, arrays, strict=True):
             tensors.check_array(spec, array, "argument")
 

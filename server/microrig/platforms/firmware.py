@@ -121,6 +121,7 @@ class FirmwareHandler(PlatformHandler):
             "WARNINGS_AS_ERRORS": int(options["warning_as_error"]),
             "MODEL_FROM_OLD_TVM": int(archive.manifest is None),
             "FIRMWARE_WORKSPACE_BYTES": self.workspace_bytes(archive, options),
+            "FIRMWARE_SIGNATURES": _signature_initializers(archive),
         }
 
     def build(self, options: Options) -> None:
@@ -200,6 +201,18 @@ class FirmwareHandler(PlatformHandler):
 
         words = split_flags("compiler", options["compiler"])
         return words or split_flags("compiler", self.default_compiler(options))
+
+
+def _signature_initializers(archive: ArchiveInfo) -> str:
+    """C for the `microrig_signature` of each operator, each followed by a comma."""
+    functions = dict(archive.functions)
+    if len(functions) == 1:
+        functions["__tvm_main__"] = next(iter(functions.values()))
+    return "".join(
+        f'{{"{name}",{len(tensors)},{sum(tensor.size_bytes for tensor in tensors)}}},'
+        for name, tensors in functions.items()
+        if name.isascii() and name.isidentifier()
+    )
 
 
 def _names_outside_files(options: Options) -> bool:

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 extern const size_t host_workspace_bytes;
+extern const microrig_signature host_signatures[];
 
 static int link_in, link_out;
 static uint8_t received[256 * 1024];
@@ -122,6 +123,7 @@ int main(void) {
   port.heap = map_workspace(host_workspace_bytes);
   port.heap_bytes = host_workspace_bytes;
   port.system_lib = TVMSystemLibEntryPoint();
+  port.signatures = host_signatures;
   microrig_start(&port);
   for (;;) {
     ssize_t size = read(link_in, received, sizeof received);

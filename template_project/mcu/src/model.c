@@ -8,6 +8,8 @@ static const microrig_function functions[] = {MICRORIG_GRAPH_EXECUTOR, {NULL, NU
 static const microrig_function functions[] = {{NULL, NULL}};
 #endif
 
+static const microrig_signature signatures[] = {MICRORIG_SIGNATURES{NULL, 0, 0}};
+
 void model_attach(microrig_port* port) {
 #if MICRORIG_WORKSPACE_BYTES > 0
   static uint8_t workspace[MICRORIG_WORKSPACE_BYTES] __attribute__((aligned(16)));
@@ -15,5 +17,6 @@ void model_attach(microrig_port* port) {
   port->heap_bytes = sizeof workspace;
 #endif
   port->functions = functions;
+  port->signatures = signatures;
   port->system_lib = TVMSystemLibEntryPoint();
 }
