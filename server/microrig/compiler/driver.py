@@ -9,11 +9,8 @@ from microrig.compiler.backends import load_backend
 from microrig.compiler.request import CompileRequest, model_name
 from microrig.errors import missing_extra
 
-_EXTRA_OF_PACKAGE = {
-    **dict.fromkeys(("flatbuffers", "onnx", "tflite", "tvm", "tvm_ffi"), "tvm"),
-    **dict.fromkeys(("jax", "jaxlib"), "tpu"),
-    "ethosu": "npu",
-}
+_OPTIONAL_PACKAGES = {"ethosu", "flatbuffers", "jax", "jaxlib", "onnx", "tflite", "tvm", "tvm_ffi"}
+_EXTRA_OF_BACKEND = {"c": "tvm", "ethos-u": "npu", "stablehlo": "tpu"}
 
 
 def compile_model(model: object, destination: Path, request: CompileRequest) -> None:
@@ -22,6 +19,6 @@ def compile_model(model: object, destination: Path, request: CompileRequest) -> 
     try:
         load_backend(request.backend).compile_model(model, Path(destination), request)
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRA_OF_PACKAGE:
+        if error.name not in _OPTIONAL_PACKAGES:
             raise
-        raise missing_extra("Compiling this model", _EXTRA_OF_PACKAGE[error.name]) from error
+        raise missing_extra("Compiling this model", _EXTRA_OF_BACKEND[request.backend]) from error

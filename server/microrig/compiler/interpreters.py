@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from microrig.compiler.reference import Case, ReferenceResult, reference_name
-from microrig.errors import MicrorigError, MissingDependencyError, missing_extra
+from microrig.errors import MicrorigError, MissingDependencyError, UsageError, missing_extra
 
 
 def interpret(
@@ -45,6 +45,11 @@ def _tflite_micro(data: bytes, cases: Sequence[Case]) -> Iterator[ReferenceResul
     from microrig.compiler.tflite.reader import read_model
 
     file = read_model(data)
+    if any(node.is_custom and node.name == "ethos-u" for node in file.nodes):
+        raise UsageError(
+            "Vela has already compiled this model, so tflite-micro cannot run it. "
+            "Check the source model, or leave out --check."
+        )
     shapes = _shapes(cases)
     if any(shapes.get(tensor.name, tensor.shape) != tensor.shape for tensor in file.inputs):
         data = _resized(data, file, shapes)

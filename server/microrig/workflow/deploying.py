@@ -38,7 +38,11 @@ class Deployment:
 
 def source_kind(path: Path) -> Literal["model", "archive", "project"]:
     if path.is_dir():
-        return "project" if (path / SERVER_SCRIPT).exists() else "archive"
+        if (path / SERVER_SCRIPT).exists():
+            return "project"
+        if (path / "metadata.json").exists():
+            return "archive"
+        raise UsageError(f"The folder {path} is neither a project nor an unpacked archive.")
     if not path.exists():
         raise UsageError(f"There is no model, archive or project {path}.")
     if path.suffix.lower() in _MODEL_SUFFIXES:
