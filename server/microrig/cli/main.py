@@ -35,9 +35,10 @@ class _LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            # Leaving by an exception removes temporary folders and releases boards.
-            signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+        # Leaving by an exception removes temporary folders and releases boards.
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(ending) == signal.SIG_DFL:
+                signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
