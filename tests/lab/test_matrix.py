@@ -16,8 +16,11 @@ from hypothesis import strategies as st
 from microrig.errors import UsageError
 from microrig.lab import leases
 from microrig.lab.lab_file import read_lab
+from microrig.lab.matrix.measure import Conditions, run_job
+from microrig.lab.matrix.plan import plan_jobs
 from microrig.lab.matrix.records import Record, read_report
 from microrig.lab.matrix.reports import write_reports
+from microrig.lab.pool import Pool
 from microrig.transport.deadline import Deadline
 from microrig.transport.process import Child
 from tests.support import needs
@@ -174,6 +177,12 @@ def test_a_missing_board_is_the_labs_failure(archive, suite):
     microrig("matrix", archive, "--lab", lab, "--board", "gone", "host", status=1)
     assert [row["status"] for row in results()] == ["lab failure", "passed"]
     assert len(ElementTree.parse("matrix-report/junit.xml").findall(".//error")) == 1
+
+
+def test_a_job_imports_nothing_from_the_working_folder(archive, tmp_path):
+    (tmp_path / "random.py").write_text("raise SystemExit('a file of the user')")
+    (job,) = plan_jobs([archive], Pool().targets("host"), {}, check=False)
+    assert run_job(job, Conditions("a run", 0, 300)).error is None
 
 
 def test_a_misspelt_option_stops_it_before_it_starts(archive):

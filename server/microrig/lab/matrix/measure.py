@@ -1,7 +1,4 @@
-"""Carries out one job. It runs as a child process, so that a crash or a hang costs one result.
-
-Usage: python -m microrig.lab.matrix.measure FOLDER
-"""
+"""Carries out one job. It runs as a child process, so a crash or a hang costs one result."""
 
 from __future__ import annotations
 
@@ -30,6 +27,8 @@ from microrig.workflow.running import RunResult, run_cases
 _CASES = 3
 _LAB_RETRIES = 2
 _STOP_CHECK_SEC = 0.1
+# Not `python -m`, which would import from the user's working folder first.
+_START = f"import sys; sys.path = [p for p in sys.path if p]; from {__name__} import main; main()"
 _VELA_ODD_NAMES = {"AvgPool": "average_pool2d", "MaxPool": "max_pool2d"}
 
 
@@ -58,7 +57,7 @@ def run_job(
         (folder / "job").write_bytes(pickle.dumps((job, conditions)))
         deadline = Deadline(conditions.timeout_sec)
         # With TMPDIR there, nothing is left behind even if the child is killed.
-        command = [sys.executable, "-m", "microrig.lab.matrix.measure", str(folder)]
+        command = [sys.executable, "-c", _START, str(folder)]
         with Child(command, env={"TMPDIR": str(folder)}, on_output=relay_waits) as child:
             while (status := child.wait(_STOP_CHECK_SEC)) is None:
                 if deadline.expired or (stopping is not None and stopping.is_set()):
@@ -147,10 +146,7 @@ def _our_name(vela_operator: str) -> str:
     return _VELA_ODD_NAMES.get(vela_operator, spelt)
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    folder = Path(sys.argv[1])
     job, conditions = pickle.loads((folder / "job").read_bytes())
     (folder / "record").write_bytes(pickle.dumps(_measure(job, conditions, folder)))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
