@@ -1,11 +1,14 @@
 """The MLPerf Tiny models: answers, RAM and stack."""
 
 import functools
+import subprocess
 
 import numpy as np
 import pytest
 
+import microrig
 from microrig.compiler.reference import compare
+from microrig.project.archive import read_archive
 from tests.support import needs
 from tests.support.compiled import (
     STRICT,
@@ -86,3 +89,17 @@ def test_no_stack_frame_is_over_a_kibibyte(name, cortex_m4_object):
 def test_int8_models_need_no_library_and_no_float(name, cortex_m4_object):
     symbols = run_tool(needs.program("arm-none-eabi-nm"), "-uj", cortex_m4_object(name))
     assert set(symbols.decode().split()) <= {"memcpy", "memmove", "memset"}
+
+
+@pytest.mark.parametrize("name", CMSIS_NN_RAM)
+def test_the_hosts_kernels_keep_to_the_same_ram_and_stack(name, tmp_path):
+    archive = microrig.compile(needs.shared(f"models/{name}.tflite"), board="host")
+    assert read_archive(archive).manifest["arena_bytes"] <= CMSIS_NN_RAM[name]
+    (tmp_path / f"{name}.h").write_bytes(
+        read_archive(archive).read(f"codegen/host/include/{name}.h")
+    )
+    (tmp_path / "model.c").write_bytes(read_archive(archive).read(f"codegen/host/src/{name}.c"))
+    command = [needs.program("gcc"), "-O2", "-fstack-usage", "-c", "model.c"]
+    subprocess.run([*command, "-I."], cwd=tmp_path, check=True)
+    frames = (tmp_path / "model.su").read_text().splitlines()
+    assert max(int(line.split("\t")[1]) for line in frames) <= 1024

@@ -65,12 +65,16 @@ class Vector(Cpu):
     value_bytes = 2
     slack_bytes = 30
     tile_pixels = 4
+    rows_worth_staging = 2
     pool_lanes = 16
     # gcc would otherwise unroll these loops before it looks for vectors.
     lane_loop = '_Pragma("GCC unroll 1")'
 
     def dense(self, job: Job) -> Arithmetic:
         return self._arithmetic(job, "vector_dense", _interleave(job.weights, 16, 2))
+
+    def direct(self, job: Job) -> Arithmetic:
+        return self._arithmetic(job, "vector_direct", pad_to(job.weights, 16, 1).ravel())
 
     def depthwise(self, job: Job) -> Arithmetic:
         return self._arithmetic(job, "vector_depthwise", _interleave(job.weights, 16, 1))

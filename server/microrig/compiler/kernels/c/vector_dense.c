@@ -4,6 +4,7 @@
 typedef int16_t microrig_i16x16 __attribute__((vector_size(32)));
 typedef int32_t microrig_i32x8 __attribute__((vector_size(32)));
 typedef struct { microrig_i32x8 halves[2]; } microrig_sums;
+enum { microrig_tile_pixels = 4 };
 
 MICRORIG_INLINE microrig_i16x16 microrig_widen(const int8_t* bytes) {
   /* gcc splits __builtin_convertvector into four instructions. */
@@ -22,6 +23,7 @@ MICRORIG_INLINE void microrig_add_pair(microrig_sums* sums, const int8_t* values
 }
 #else
 typedef struct { int32_t lanes[16]; } microrig_sums;
+enum { microrig_tile_pixels = 2 }; /* Narrower registers hold no more sums. */
 
 MICRORIG_INLINE void microrig_add_pair(microrig_sums* sums, const int8_t* values,
                                        const int8_t* weights) {
@@ -38,8 +40,8 @@ MICRORIG_INLINE void microrig_vector_tile(const microrig_vector_layer* layer,
                                           const int8_t* patches, int8_t* out, int pixels) {
   const int8_t* weights = layer->weights;
   for (int32_t first = 0; first < layer->channels; first += 16) {
-    microrig_sums sums[4];
-    int32_t results[4][16];
+    microrig_sums sums[microrig_tile_pixels];
+    int32_t results[microrig_tile_pixels][16];
     MICRORIG_UNROLL
     for (int pixel = 0; pixel < pixels; ++pixel) sums[pixel] = (microrig_sums){0};
     for (int32_t index = 0; index < layer->depth; index += 2, weights += 32) {
@@ -65,8 +67,9 @@ static __attribute__((noinline)) void microrig_vector_dense(const void* patches,
   const microrig_vector_layer layer = *(const microrig_vector_layer*)constants;
   const int8_t* x = patches;
   int32_t done = 0;
-  for (; done + 4 <= pixels; done += 4) {
-    microrig_vector_tile(&layer, x + done * layer.step, out + done * layer.out_step, 4);
+  for (; done + microrig_tile_pixels <= pixels; done += microrig_tile_pixels) {
+    microrig_vector_tile(&layer, x + done * layer.step, out + done * layer.out_step,
+                         microrig_tile_pixels);
   }
   for (; done < pixels; ++done) {
     microrig_vector_tile(&layer, x + done * layer.step, out + done * layer.out_step, 1);
