@@ -47,7 +47,7 @@ class Device:
         archive: ArchiveInfo | None = None,
         *,
         timeout: float | None = None,
-        on_log: Callable[[str], None] | None = None,
+        on_log: Callable[[str], object] | None = None,
     ) -> None:
         #: The latest lines that the firmware logged.
         self.logs: list[str] = []

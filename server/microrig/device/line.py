@@ -43,7 +43,7 @@ class Link(Protocol):
 class Line:
     """Times called `until` are on the monotonic clock, and may be infinite."""
 
-    def __init__(self, link: Link, on_log: Callable[[str], None] | None) -> None:
+    def __init__(self, link: Link, on_log: Callable[[str], object] | None) -> None:
         self.link = link
         #: Completes "while ...", in errors.
         self.phase = "starting a session"
@@ -127,7 +127,7 @@ class Line:
 class DescriptorLine(Line):
     """Uses the link's descriptors directly. Whatever goes wrong, the link is asked to say why."""
 
-    def __init__(self, link: Link, on_log: Callable[[str], None] | None) -> None:
+    def __init__(self, link: Link, on_log: Callable[[str], object] | None) -> None:
         super().__init__(link, on_log)
         assert link.descriptors is not None
         self._read_fd, self._write_fd = link.descriptors

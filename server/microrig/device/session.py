@@ -38,7 +38,7 @@ def open_session(
     link: Link,
     *,
     timeout: float | None = None,
-    on_log: Callable[[str], None] | None = None,
+    on_log: Callable[[str], object] | None = None,
     extensions: bool = True,
 ) -> Channel:
     """`timeout` bounds each call, and shortens the link's own timeouts if they are longer."""

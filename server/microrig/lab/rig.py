@@ -24,8 +24,8 @@ from microrig.lab.leases import WAITING
 from microrig.lab.pool import Pool
 from microrig.lab.targets import Target, refuse_unknown_options
 from microrig.platforms.registry import DEFAULT_BOARD
+from microrig.project import scratch
 from microrig.project.cache import tree_digest
-from microrig.workflow import scratch
 from microrig.workflow.deploying import Deployment, build_project, source_kind
 from microrig.workflow.project import open_project
 

@@ -18,7 +18,7 @@ from microrig.compiler.tuning.records import INSTRUCTIONS, SECONDS, Record, open
 from microrig.errors import UsageError, missing_extra
 from microrig.lab.pool import Pool
 from microrig.platforms.registry import DEFAULT_BOARD, find_board
-from microrig.workflow.project import Options, PathLike, create_project
+from microrig.workflow.project import Options, PathLike, create_project, server_pid
 
 if TYPE_CHECKING:
     from microrig.compiler.tuning.candidates import Arrays, Outcome
@@ -105,7 +105,7 @@ class Bench:
             tempfile.TemporaryDirectory(dir=batch.folder) as folder,
             create_project(archive, folder, board=board, options=options, timeout=timeout) as made,
         ):
-            stop = partial(_stop_server, made._server().pid)
+            stop = partial(_stop_server, server_pid(made))
             with batch.step(stop):
                 made.build()
             # As steps, so that the pool does not take a stopped server for a wedged board.

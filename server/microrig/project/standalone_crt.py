@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
-import os
-import shutil
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from microrig.errors import MicrorigError
+from microrig.project import scratch
 from microrig.project.atomic import replacing
 from microrig.project.cache import make_key, settings
 from microrig.project.generate import new_folder
@@ -50,7 +46,7 @@ def standalone_crt_dir() -> Path:
         chosen = settings.current()
         if chosen.enabled:
             return _provide(chosen.directory / "standalone_crt" / name, files)
-    return _provide(_temporary_folder() / name, files)
+    return _provide(scratch.process_folder() / name, files)
 
 
 def _contents() -> dict[str, bytes]:
@@ -82,10 +78,3 @@ def _provide(folder: Path, files: Mapping[str, bytes]) -> Path:
             with replacing(folder / name) as file:
                 file.write(data)
     return folder
-
-
-@cache
-def _temporary_folder() -> Path:
-    folder, owner = tempfile.mkdtemp(prefix="microrig-crt-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
-    return Path(folder)

@@ -13,9 +13,8 @@ from microrig.compiler.request import CompileRequest, model_name
 from microrig.errors import UsageError
 from microrig.platforms.boards import Board
 from microrig.platforms.registry import DEFAULT_BOARD, find_board
-from microrig.project import cache
+from microrig.project import cache, scratch
 from microrig.protocol.options import resolve_options
-from microrig.workflow import scratch
 
 PathLike = str | os.PathLike[str]
 

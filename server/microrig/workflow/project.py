@@ -146,6 +146,10 @@ def options_of(project: Project) -> dict[str, Any]:
     return {**defaults, **project._with(None)}
 
 
+def server_pid(project: Project) -> int:
+    return project._server().pid
+
+
 def is_project(directory: Path) -> bool:
     # Arduino's template keeps the archive in src/model.
     signs = (ARCHIVE_FILE, MARKER_FILE, f"src/model/{ARCHIVE_FILE}")

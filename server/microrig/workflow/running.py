@@ -59,7 +59,7 @@ class RunResult:
             "outputs": None,
             "manifest": None,
             "check": self.check and asdict(self.check),
-            "layers": self.layers and [asdict(layer) for layer in self.layers],
+            "layers": None if self.layers is None else [asdict(layer) for layer in self.layers],
         }
         return {name: value for name, value in facts.items() if value is not None}
 

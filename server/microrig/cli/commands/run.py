@@ -17,10 +17,10 @@ from microrig.cli import parameters
 from microrig.cli.progress import step
 from microrig.errors import MicrorigError, UsageError
 from microrig.platforms.registry import DEFAULT_BOARD
+from microrig.project import scratch
 from microrig.project.archive import read_archive
 from microrig.project.atomic import make_room
 from microrig.project.marker import ARCHIVE_FILE
-from microrig.workflow import scratch
 from microrig.workflow.deploying import Deployment, build_project, compiled, source_kind
 
 _NEEDED_AFTER_BUILDING = ("microrig.cli.results", "microrig.lab.pool")

@@ -16,9 +16,9 @@ from microrig.lab.matrix.plan import Job
 from microrig.lab.matrix.records import FAILED, LAB_FAILURE, Record
 from microrig.lab.pool import Pool
 from microrig.lab.recovery import LAB_FAILURES, worth_retrying
+from microrig.project import scratch
 from microrig.transport.deadline import Deadline
 from microrig.transport.process import Child, describe_status, last_output
-from microrig.workflow import scratch
 from microrig.workflow.deploying import Deployment, build_project, source_kind
 from microrig.workflow.inputs import random_cases
 from microrig.workflow.project import Project, archive_of

@@ -38,7 +38,12 @@ def work_folder() -> Iterator[tuple[Path, list[str]]]:
 
 def folder_until_exit() -> Path:
     """A new folder that goes when this process ends."""
-    return Path(tempfile.mkdtemp(dir=_process_folder(os.getpid())))
+    return Path(tempfile.mkdtemp(dir=process_folder()))
+
+
+def process_folder() -> Path:
+    """The same folder at every call, which goes when this process ends."""
+    return _process_folder(os.getpid())
 
 
 @cache
