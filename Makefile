@@ -18,6 +18,7 @@ lint: .venv/has-everything
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	MYPYPATH=template_project/tpu $(BIN)/mypy --package worker
 	$(BIN)/lint-imports
 
 bench: .venv/has-everything .venv-relay/ready

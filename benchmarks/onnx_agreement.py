@@ -15,7 +15,7 @@ from tests.onnx_models.checks import built
 from tests.onnx_models.quantized import output_step, quantized
 
 
-def _answers(path, cases):
+def _answers(path: Path, cases: list[dict[str, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """Ours and onnxruntime's, for the model's first output."""
     model, expected = built(path, path.parent), run_reference(path, cases, isolated=False)
     name = next(iter(expected[0].outputs))

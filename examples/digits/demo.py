@@ -13,7 +13,7 @@ from microrig.errors import MicrorigError
 HERE = Path(__file__).parent
 
 
-def classify(images, board, folder):
+def classify(images: np.ndarray, board: str, folder: Path) -> tuple[np.ndarray, dict]:
     """The digit that the board sees in each image, and the project's report."""
     archive = microrig.compile(HERE / "digits.tflite", folder / "digits.tar", board=board)
     with microrig.create_project(archive, folder / "project", board=board) as project:
@@ -24,7 +24,7 @@ def classify(images, board, folder):
         return np.array(digits), project.report()
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--board", default="host", help="a name from `microrig boards`")
     board = parser.parse_args().board

@@ -19,14 +19,17 @@ WEIGHT_SHAPES = [(12, 3, 3, 1), (16, 3, 3, 12), (10, 4 * 4 * 16)]
 #: Pixels run from 0 to 1, over the whole range of int8.
 INPUT_SCALE, ZERO_POINT = 1 / 255, -128
 
+#: The weights and bias of each layer.
+Layers = list[tuple[np.ndarray, np.ndarray]]
 
-def patches(images):
+
+def patches(images: np.ndarray) -> np.ndarray:
     """Every 3x3 window of NHWC images, flattened."""
     windows = np.lib.stride_tricks.sliding_window_view(images, (3, 3), axis=(1, 2))
     return windows.transpose(0, 1, 2, 4, 5, 3).reshape(*windows.shape[:3], -1)
 
 
-def forward(layers, images):
+def forward(layers: Layers, images: np.ndarray) -> list[np.ndarray]:
     """The images, and then each layer's output."""
     values = [images]
     for weights, bias in layers[:-1]:
@@ -36,7 +39,7 @@ def forward(layers, images):
     return [*values, values[-1].reshape(len(images), -1) @ weights.T + bias]
 
 
-def gradients(layers, images, labels):
+def gradients(layers: Layers, images: np.ndarray, labels: np.ndarray) -> Layers:
     """Of the mean cross-entropy, for each layer's weights and bias."""
     *values, logits = forward(layers, images)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -53,7 +56,7 @@ def gradients(layers, images, labels):
     return found
 
 
-def train(images, labels, random):
+def train(images: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> Layers:
     layers = [
         (random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape), np.zeros(shape[0]))
         for shape in WEIGHT_SHAPES
@@ -71,7 +74,7 @@ def train(images, labels, random):
     return layers
 
 
-def to_tflite(layers, calibration):
+def to_tflite(layers: Layers, calibration: np.ndarray) -> bytes:
     builder = ModelBuilder()
     value = builder.input((1, 8, 8, 1), "int8", INPUT_SCALE, ZERO_POINT, name="image")
     names = ["conv_1", "conv_2", "logits"]
@@ -102,7 +105,7 @@ def to_tflite(layers, calibration):
     return builder.finish([scores])
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parent)
     folder = parser.parse_args().folder

@@ -49,12 +49,10 @@ model_flags = -ffp-contract=off $(if $(filter 1,$(MODEL_FROM_OLD_TVM)),$(old_tvm
 build/firmware: $(MODEL_OBJECTS) $(LINKED) $(LINK_INPUTS) $(SETTINGS)
 	$(LINKER) $(ARCH_FLAGS) $(USER_CFLAGS) $(DROP_UNUSED) $(LDFLAGS) -o $@ $(LINKED) $(LDFLAGS_USER) $(LDLIBS)
 
-$(MODEL_OBJECTS): build/objects/%.o: % $(SETTINGS)
-	@mkdir -p $(@D)
+$(MODEL_OBJECTS): build/objects/%.o: % $(SETTINGS) | object-folders
 	$(compile) $(model_includes) $(model_flags) $(MODEL_CFLAGS) $(USER_CFLAGS) -c $< -o $@
 
-$(FIRMWARE_OBJECTS): build/objects/%.o: % $(SETTINGS)
-	@mkdir -p $(@D)
+$(FIRMWARE_OBJECTS): build/objects/%.o: % $(SETTINGS) | object-folders
 	$(compile) $(model_includes) $(own_flags) -DMICRORIG_WORKSPACE_BYTES=$(FIRMWARE_WORKSPACE_BYTES) \
 	  -DMICRORIG_SIGNATURES=$(FIRMWARE_SIGNATURES) $(FIRMWARE_CFLAGS) $(USER_CFLAGS) -c $< -o $@
 
@@ -64,12 +62,18 @@ build/libmicrorig.a: $(LIBRARY_OBJECTS)
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(LIBRARY_OBJECTS): build/library/%.o: % $(SETTINGS)
-	@mkdir -p $(@D)
+$(LIBRARY_OBJECTS): build/library/%.o: % $(SETTINGS) | library-folders
 	$(compile) $(own_flags) $(USER_CFLAGS) -c $< -o $@
 endif
 
-.PHONY: clean
+# One command for all folders, and none if they are there: a short build is mostly start-up.
+make_folders = $(if $(filter-out $(wildcard $(1)),$(1)),@mkdir -p $(1))
+object-folders:
+	$(call make_folders,$(sort $(dir $(MODEL_OBJECTS) $(FIRMWARE_OBJECTS))))
+library-folders:
+	$(call make_folders,$(sort $(dir $(LIBRARY_OBJECTS))))
+
+.PHONY: clean object-folders library-folders
 clean:
 	rm -rf build
 

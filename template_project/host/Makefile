@@ -2,8 +2,8 @@
 include config.mk
 
 ifeq ($(MODEL_NATIVE),1)
-# The compiler of an x86-64 machine knows the flag. Any other is tried, which takes longer.
-IS_X86 := $(and $(filter x86_64-%,$(MAKE_HOST)),$(filter x86_64-%,$(shell $(CC) -dumpmachine)))
+# The usual compilers of an x86-64 machine know the flag. Any other is tried, which takes longer.
+IS_X86 := $(if $(filter-out cc gcc clang,$(CC)),,$(filter x86_64-%,$(MAKE_HOST)))
 TAKES_NATIVE = $(shell $(CC) -march=native -E -x c /dev/null >/dev/null 2>&1 && echo yes)
 NATIVE_FLAGS := $(if $(or $(IS_X86),$(TAKES_NATIVE)),-march=native)
 endif

@@ -177,7 +177,7 @@ def test_operators_are_refused_before_any_build():
     archive = needs.shared("archives/add_operator.tar")
     message = microrig("run", archive, "-O", "compiler=no-cc", status=2).stderr
     assert f"{archive} holds operators" in message
-    assert "device.call(name, ...) calls an operator: add." in message
+    assert "device.call('add', ...) calls an operator." in message
 
 
 @pytest.mark.parametrize("argument", ["absent.npy", "x=absent.npy"])

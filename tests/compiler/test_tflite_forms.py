@@ -132,14 +132,14 @@ def test_space_to_batch_and_back(shape, block, margins, batched, tmp_path):
         builder.operator("BATCH_TO_SPACE_ND", [middle, *operands], output, "BatchToSpaceNDOptions")
         return builder.finish([middle, output])
 
-    # tflite-micro pads with a value that it never sets. That is a whole number, and no input is.
+    # tflite-micro pads with a value that it never sets. No input is mistaken for that.
     values = np.arange(np.prod(shape)).reshape(shape)
     real = (values + 0.5).astype(np.float32)
     (expected,) = run_reference(build("float32"), [{"x": real}], isolated=False)
     host = HostModel(compile_archive(build("int8", 1.0, -9), tmp_path))
     for name, stored in host.run({"x": values}).items():
         moved = expected.outputs[name]
-        np.testing.assert_array_equal(stored, np.where(moved % 1, moved - 0.5, -9))
+        np.testing.assert_array_equal(stored, np.where(np.isin(moved, real), moved - 0.5, -9))
 
 
 def test_resizing_with_half_pixel_centres(tmp_path):

@@ -225,7 +225,10 @@ def test_a_dry_run_shows_the_command_and_runs_nothing(built):
     options = ("-O", "flash_runner=openocd", "-O", "flash_dry_run=true", "-O", "probe_serial=007")
     result = command.microrig("flash", built(str(EXAMPLE)), *options)
     assert f"{OPENOCD} -c 'adapter serial 007' {PROGRAM}" in result.stderr
-    assert "dry run" in command.microrig("run", built(str(EXAMPLE)), *options, status=2).stderr
+    with microrig.open_project(built(str(EXAMPLE))) as project:
+        dry = {"flash_runner": "openocd", "flash_dry_run": True}
+        with pytest.raises(UsageError, match="dry run"):
+            project.connect(dry)
 
 
 def test_with_two_boards_flash_and_link_use_the_chosen_one(desk, usb):

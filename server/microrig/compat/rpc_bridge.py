@@ -10,7 +10,6 @@ Arguments: a socket to the thread that talks to the device, then TVM's two pipes
 from __future__ import annotations
 
 import os
-import signal
 import struct
 import sys
 
@@ -68,7 +67,7 @@ def _relay(
 
 
 def main(device_fd: int, read_fd: int, write_fd: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # TVM decides what Ctrl-C means
+    os.setsid()  # Out of the terminal's reach: TVM decides what Ctrl-C means.
     with (
         open(read_fd, "rb") as from_tvm,
         open(write_fd, "wb") as to_tvm,

@@ -125,7 +125,7 @@ def _check_source(source: Path, needs_reference: bool) -> None:
     if path.exists() and (archive := read_archive(path)).executor is None:
         raise UsageError(
             f"{source} holds operators and no model, so there is nothing to run. In Python, "
-            f"device.call(name, ...) calls an operator: {', '.join(archive.functions)}."
+            f"device.call({next(iter(archive.functions), 'NAME')!r}, ...) calls an operator."
         )
 
 
