@@ -19,6 +19,7 @@ import psutil
 import microrig
 from benchmarks.table import median_seconds, print_table, verdict
 from microrig.device import Device
+from microrig.transport.pipe import widen_pipe
 
 TENSOR_BYTES = 64 << 20
 CALLS_PER_ROUND = 1000
@@ -62,6 +63,8 @@ def write_archive(folder: Path) -> Path:
 @contextmanager
 def cat(*files: str, stdout: int = subprocess.PIPE) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(["cat", *files], stdin=subprocess.PIPE, stdout=stdout) as process:
+        for end in filter(None, (process.stdin, process.stdout)):
+            widen_pipe(end.fileno())  # As the firmware's are.
         try:
             yield process
         finally:

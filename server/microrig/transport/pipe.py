@@ -22,12 +22,16 @@ _LONGEST_POLL_SEC = 3600.0
 
 
 def open_pipe() -> tuple[int, int]:
-    """A pipe that is as roomy as the system allows, so that large copies switch tasks less."""
     read_fd, write_fd = os.pipe()
+    widen_pipe(write_fd)
+    return read_fd, write_fd
+
+
+def widen_pipe(fd: int) -> None:
+    """Makes a pipe as roomy as the system allows, so that large copies switch tasks less."""
     if (resize := getattr(fcntl, "F_SETPIPE_SZ", None)) is not None:
         with suppress(OSError):
-            fcntl.fcntl(write_fd, resize, _LARGEST_READ)
-    return read_fd, write_fd
+            fcntl.fcntl(fd, resize, _LARGEST_READ)
 
 
 def wait_until_ready(fd: int, event: int, deadline: Deadline) -> bool:
