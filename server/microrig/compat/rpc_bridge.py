@@ -9,7 +9,7 @@ Arguments: a socket to the thread that talks to the device, then TVM's two pipes
 
 from __future__ import annotations
 
-import os
+import posix  # Every session waits for this script, and `os` is slow to import.
 import struct
 import sys
 
@@ -67,14 +67,14 @@ def _relay(
 
 
 def main(device_fd: int, read_fd: int, write_fd: int) -> None:
-    os.setsid()  # Out of the terminal's reach: TVM decides what Ctrl-C means.
+    posix.setsid()  # Out of the terminal's reach: TVM decides what Ctrl-C means.
     with (
         open(read_fd, "rb") as from_tvm,
         open(write_fd, "wb") as to_tvm,
         open(device_fd, "rb") as from_device,
         open(device_fd, "wb", closefd=False) as to_device,
     ):
-        send(to_device, struct.pack("<Q", os.getpid()))
+        send(to_device, struct.pack("<Q", posix.getpid()))
         _relay(from_tvm, to_tvm, from_device, to_device)
 
 

@@ -59,7 +59,9 @@ def copy_sources(source: Path, destination: Path) -> None:
         if entry.is_dir():
             copy_sources(Path(entry.path), target)
         else:
-            shutil.copyfile(entry.path, target)
+            # Sources are small, and shutil's checks would cost more than the copy.
+            with open(entry.path, "rb", 0) as original, open(target, "wb") as copy:
+                copy.write(original.readall())
             if entry.stat().st_mode & 0o100:
                 target.chmod(0o755)
 

@@ -67,7 +67,7 @@ def command(
     **deployment_fields: Any,
 ) -> None:
     """Compile, generate, build, flash and run."""
-    _collect_garbage_seldom()
+    _start_quickly()
     deployment = Deployment(**deployment_fields)
     _check_source(deployment.source, check)
     _check_input_files(inputs)
@@ -137,8 +137,10 @@ def _check_input_files(arguments: tuple[str, ...]) -> None:
             raise UsageError(f"There is no input file {argument.split('=', 1)[-1]}.")
 
 
-def _collect_garbage_seldom() -> None:
-    """Searching the objects of imports, as they load and at exit, is a tenth of a cached run."""
+def _start_quickly() -> None:
+    # numpy's idle BLAS threads would spin on the cores that the servers need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching the objects of imports, as they load and at exit, is a tenth of a cached run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
 
