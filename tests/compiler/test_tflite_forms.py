@@ -227,3 +227,13 @@ def test_forms_that_tflite_micro_lacks(tmp_path):
     assert results["index"].tolist() == [2]
     np.testing.assert_array_equal(results["NEG"], 1 - values)
     np.testing.assert_array_equal(results["SQUARE"], (values - 1) ** 2)
+
+
+@pytest.mark.parametrize("unset", ["builtinCode", "deprecatedBuiltinCode"])
+def test_either_field_may_name_an_operator(unset, tmp_path):
+    """A field that is left out reads as ADD."""
+    builder = ModelBuilder()
+    inputs = [builder.input((5,), "float32") for _ in range(2)]
+    output = builder.operator("MUL", inputs, builder.tensor((5,), "float32"))
+    setattr(builder.model.operatorCodes[0], unset, 0)
+    check(builder, [output], tmp_path)

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from microrig.compiler.graph import Graph, Quantization, Tensor
 from microrig.compiler.naming import name_interface
 
 MAX_RANK = 8
 _MAX_OPERANDS = 4096
+_BUILTIN_CODE_SLOT = 10
 _NUMPY_TYPES = {
     *("bool", "float16", "float32", "float64"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
@@ -122,7 +124,9 @@ def _buffer(buffer: Any, data: bytes) -> Any:
 
 
 def _code(entry: Any, data: bytes) -> tuple[str, bool]:
-    code = max(entry.BuiltinCode(), entry.DeprecatedBuiltinCode())
+    # A file may fill either field. The package's BuiltinCode() ignores the newer one below 127.
+    newer = entry._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
+    code = max(newer, entry.DeprecatedBuiltinCode())
     entry.Version()  # Often the last field of a file, so reading it finds a cut there.
     if code == tflite.BuiltinOperator.CUSTOM:
         return _text(entry.CustomCode(), data), True
