@@ -43,6 +43,15 @@ def test_a_mode_that_tvm_would_get_wrong_is_refused(tmp_path):
         imported(m.save(tmp_path, y=regions))
 
 
+def test_operators_that_scatter_are_refused_by_their_onnx_names(tmp_path):
+    m = OnnxBuilder()
+    x, places = m.input("x", (1, 1, 2, 2)), m.input("places", (1, 1, 2, 2), "int64")
+    unpooled = m.MaxUnpool(x, places, kernel_shape=[2, 2], strides=[2, 2])
+    path = m.save(tmp_path, y=unpooled, z=m.ScatterElements(x, places, x))
+    with pytest.raises(CompileError, match=r"MaxUnpool at .*: writing to.*\n  ScatterElements at"):
+        imported(path)
+
+
 def test_a_node_that_no_output_needs_is_not_at_fault(tmp_path):
     m = OnnxBuilder()
     x = m.input("x", (2, 2))

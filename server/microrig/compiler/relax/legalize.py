@@ -13,6 +13,9 @@ from microrig.compiler.relax.call import Call, Result, plain_attributes, tensor_
 from microrig.compiler.relax.primfunc import check_self_contained, with_shapes
 from microrig.compiler.support import UnsupportedError
 
+#: TVM's TIR for these trusts its indices, so a bad input would write anywhere in memory.
+_SCATTERS = ("relax.scatter_elements", "relax.scatter_nd", "relax.index_put")
+
 
 def _variable(tensor: Tensor) -> Any:
     check_tensor(tensor.shape, tensor.dtype)
@@ -60,6 +63,8 @@ def emit_function(
 
 
 def keep_call(builder: GraphBuilder, call: Call) -> Result:
+    if call.kind in _SCATTERS:
+        raise UnsupportedError("writing to the positions that a tensor lists is not supported")
     if "avg_pool" in call.kind and all(
         map(call.attributes.get, ("ceil_mode", "count_include_pad"))
     ):
