@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -98,6 +99,21 @@ def test_a_failure_names_its_cause_and_leaves_nothing(tmp_path, compiler, text, 
     with pytest.raises(BuildError, match=message):
         ext.load(tmp_path / "faulty.cpp", output_dir=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "value, message",
+    [
+        ("raise(SIGSEGV)", "was killed by SIGSEGV"),
+        ('(puts("no licence"), exit(0), 0)', "exited with status 0.*no licence"),
+        ("absent()", "does not load.*absent"),
+    ],
+)
+def test_the_command_outlives_a_module_that_ends_its_process(tmp_path, compiler, value, message):
+    source = write_module(tmp_path / "fatal.cpp", value, "#include <signal.h>\nint absent();")
+    result = microrig("ext", "build", source, "-o", tmp_path / "out", status=1)
+    assert re.search(message, result.stderr, re.DOTALL)
+    assert not result.stdout and not (tmp_path / "out").exists()
 
 
 def test_an_edit_during_the_build_does_not_reach_the_cache(tmp_path, compiler):

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 from pathlib import Path
 from types import ModuleType
 
-from microrig.ext.builder import Builder
+from microrig.ext.builder import Builder, deliver
 from microrig.ext.loader import import_extension
 from microrig.ext.sdks import find_sdk
-from microrig.project.atomic import replacing_path
 
 __all__ = ["load"]
 
@@ -39,8 +37,7 @@ def load(
             return _loaded[builder.key]
         built = builder.build()
         if builder.key not in _loaded:
-            _loaded[builder.key] = import_extension(built, builder.key, description)
+            _loaded[builder.key] = import_extension(built, builder.key, description.libraries)
         if output_dir is not None:
-            with replacing_path(Path(output_dir, built.name)) as partial:
-                shutil.copyfile(built, partial)
+            deliver(built, Path(output_dir))
     return _loaded[builder.key]

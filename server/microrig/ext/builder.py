@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from microrig.errors import BuildError, MissingDependencyError, UsageError
 from microrig.ext import toolchain
+from microrig.ext.loader import check_import
 from microrig.ext.sdks import Sdk
 from microrig.project import cache
+from microrig.project.atomic import replacing_path
 from microrig.transport.deadline import Deadline
 
 _FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-DNDEBUG")
@@ -80,6 +84,22 @@ class Builder:
 
     def _run(self, source: Path, *arguments: str | Path) -> str:
         return toolchain.run_compiler([*self._compiler, *arguments], source.name, self._deadline)
+
+
+def build_into(source: Path, sdk: Sdk, folder: Path, timeout: float | None) -> Path:
+    """The module's file, once another process has loaded it."""
+    deadline = Deadline(timeout)
+    with tempfile.TemporaryDirectory(prefix="microrig-ext-") as scratch:
+        builder = Builder(source, sdk, Path(scratch), timeout)
+        built = builder.build()
+        check_import(built, builder.key, sdk.libraries, deadline.remaining())
+        return deliver(built, folder)
+
+
+def deliver(built: Path, folder: Path) -> Path:
+    with replacing_path(folder / built.name) as partial:
+        shutil.copyfile(built, partial)
+    return folder / built.name
 
 
 def _check(source: Path, sdk: Sdk) -> None:

@@ -15,9 +15,7 @@ def command() -> None:
     """Build native extensions against an SDK."""
 
 
-@command.command(
-    epilog="Example: microrig ext build devices.cpp --sdk ascend --simulator --soc Ascend910B1"
-)
+@command.command(epilog="Example: microrig ext build scaled_add.cpp --sdk tvm -o out")
 @click.argument("source", type=EXISTING_FILE)
 @click.option("--sdk", metavar="NAME", help="ascend, ethos-u or tvm. Without it, only pybind11.")
 @click.option("--soc", metavar="NAME", help="ascend: the chip to simulate.")
@@ -45,16 +43,15 @@ def build(
 
     The ascend SDK has never been run against CANN.
     """
-    from microrig import ext
+    from microrig.ext.builder import build_into
     from microrig.ext.sdks import find_sdk
 
     if simulator and hardware:
         raise click.UsageError("Give only one of --simulator and --hardware.")
     mode = simulator if simulator or hardware else None
-    if note := find_sdk(sdk, soc, mode).note:
-        click.echo(f"note: {note}", err=True)
+    found = find_sdk(sdk, soc, mode)
+    if found.note:
+        click.echo(f"note: {found.note}", err=True)
     with step(f"Building {source.name}"):
-        module = ext.load(
-            source, sdk, soc=soc, simulator=mode, output_dir=output_dir, timeout=timeout
-        )
-    click.echo(output_dir / Path(str(module.__file__)).name)
+        module_file = build_into(source, found, output_dir, timeout)
+    click.echo(module_file)
