@@ -368,7 +368,9 @@ def test_gdb_flashes_a_blank_board_and_resets_a_wedged_one(built, name):
             project.connect({"connect_timeout_sec": 1})
         with project.connect({"reset": True}) as device:
             assert device.call("count_calls") == 1
-        assert project.report()["executed_on"] == "hardware"
+        report = project.report()  # This one is QEMU, so "hardware" would be false.
+        assert report["executed_on"] == "attached"
+        assert "cannot tell a chip from an emulator" in report["notes"][-1]
 
 
 def test_a_reset_through_gdb_shows_the_boards_start_or_says_that_it_failed(built, tmp_path):

@@ -156,11 +156,15 @@ class McuHandler(FirmwareHandler):
         report = super().report(options)
         wiring = self._last_wiring or Wiring(self.board, self.directory, options)
         report["board"] = self.board.name
-        report["executed_on"] = "qemu" if wiring.emulated else "hardware"
+        report["executed_on"] = "qemu" if wiring.emulated else "attached"
         if wiring.emulated:
             report["notes"].append(
                 "Emulated by QEMU: counts are instructions, not cycles, "
                 "and times are not those of hardware."
+            )
+        else:
+            report["notes"].append(
+                "The board is attached by a port. microrig cannot tell a chip from an emulator."
             )
         if wiring.settings.runner == "none":
             report["notes"].append("Nothing was flashed: the board ran the firmware that it had.")
