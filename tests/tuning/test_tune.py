@@ -12,8 +12,9 @@ import pytest
 from microrig.compiler.archive import write_archive
 from microrig.compiler.tuning.records import read_records, winner_of
 from microrig.errors import FlashError, LinkError, MicrorigError, UsageError
+from microrig.lab.bench import Bench, tune_model
 from microrig.lab.pool import Pool
-from microrig.lab.tuning import Bench, create_builder, create_runner, tune_model
+from microrig.lab.tuning import create_builder, create_runner
 from tests.support import needs
 from tests.support.attached_board import needs_board
 from tests.support.command import microrig

@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from microrig.compiler.tuning.search import Task
 
 
-@click.command(
-    "tune", epilog="Example: microrig tune net.onnx --board mps2-an386 --trials 64 -o net.jsonl"
-)
+@click.command("tune", epilog="Example: microrig tune net.onnx --board mps2-an386 -o net.jsonl")
 @click.argument("model", type=parameters.EXISTING_FILE)
 @click.option(
     "-o",
@@ -59,8 +57,8 @@ def command(
     timeout: float | None,
 ) -> None:
     """Measure schedules on a board, for `compile --records`."""
+    from microrig.lab.bench import Bench, tune_model
     from microrig.lab.pool import Pool
-    from microrig.lab.tuning import Bench, tune_model
 
     def show(done: int, task: Task, record: Record) -> None:
         step = "default" if record.sizes is None else f"{done}/{trials}"
