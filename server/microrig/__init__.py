@@ -14,14 +14,20 @@ __all__ = ["MicrorigError", "compile", "create_project", "open_project"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from microrig import errors as errors
     from microrig.errors import MicrorigError
     from microrig.workflow.compiling import compile
     from microrig.workflow.project import create_project, open_project
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _PUBLIC_NAMES:
+        if name != "errors" and name not in _PUBLIC_NAMES:
             raise AttributeError(f"module 'microrig' has no attribute {name!r}")
         from importlib import import_module
 
+        if name == "errors":
+            return import_module("microrig.errors")
         return getattr(import_module(_PUBLIC_NAMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__", "errors"]

@@ -24,6 +24,7 @@ def test_step_by_step_then_moved_and_built_by_plain_make(tmp_path):
     assert (tensor["name"], tensor["shape"]) == ("image", [1, 8, 8, 1])
     assert "zero point -128" in microrig("inspect", archive).stdout
     microrig("create", project, archive)
+    assert microrig("inspect", project).stdout == microrig("inspect", archive).stdout
     assert "bytes of flash" in microrig("build", project).stdout
     microrig("flash", project)
     moved = project.rename(tmp_path / "moved")
@@ -96,6 +97,7 @@ def test_a_traceback_needs_debug(tmp_path):
     (tmp_path / "bad.tar").write_text("not an archive")
     assert "bad.tar" in microrig("inspect", tmp_path / "bad.tar", status=1).stderr
     assert "Traceback" in microrig("--debug", "inspect", tmp_path / "bad.tar", status=1).stderr
+    assert "Traceback" in microrig("inspect", tmp_path / "bad.tar", "--debug", status=1).stderr
 
 
 def test_an_output_never_replaces_a_special_file(tmp_path, archive):
@@ -118,3 +120,10 @@ def test_every_help_has_an_example_of_its_command():
     found = dict(commands(main, "microrig"))
     assert len(found) > 20
     assert [path for path, command in found.items() if path not in (command.epilog or "")] == []
+
+
+def test_an_example_is_never_wrapped_so_it_can_be_pasted():
+    for path, command in commands(main, "microrig"):
+        shown = command.get_help(click.Context(command, terminal_width=78))
+        assert all(line in shown for line in command.epilog.lstrip("\b").splitlines()), path
+    assert microrig("run", "-h").stdout == microrig("run", "--help").stdout

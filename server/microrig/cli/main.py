@@ -34,6 +34,11 @@ class _LazyGroup(click.Group):
         ).command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """--debug may stand anywhere, since people add it to the end of a command that failed."""
+        end = args.index("--") if "--" in args else len(args)
+        return super().parse_args(ctx, sorted(args[:end], key="--debug".__ne__) + args[end:])
+
     def invoke(self, ctx: click.Context) -> Any:
         # Leaving by an exception removes temporary folders and releases boards.
         for ending in (signal.SIGTERM, signal.SIGHUP):
@@ -59,7 +64,11 @@ def _message(error: Exception) -> str:
     return str(error)
 
 
-@click.group(cls=_LazyGroup, epilog="Example: microrig run kws.tflite --board mps2-an386 --check")
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Example: microrig run kws.tflite --board mps2-an386 --check",
+)
 @click.version_option(__version__, prog_name="microrig")
 @click.option("--debug", is_flag=True, help="Show tracebacks.")
 def main(debug: bool) -> None:

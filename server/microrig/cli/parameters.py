@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,6 +12,19 @@ import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+
+class _Number(click.FloatRange):
+    """NaN passes click's range, and then every limit that it is compared with."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"'{value}' is not a number.", param, ctx)
+        return number
+
+
+POSITIVE = _Number(min=0, min_open=True)
+NOT_NEGATIVE = _Number(min=0)
 ANY_PATH = click.Path(path_type=Path)
 EXISTING_PATH = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -40,8 +54,24 @@ def _shapes(_context: object, _parameter: object, texts: Iterable[str]) -> dict[
     return shapes
 
 
+def _not_empty(_context: object, _parameter: object, given: str | None) -> str | None:
+    """An unset shell variable must not choose the default."""
+    if given == "":
+        raise click.BadParameter("It is empty.")
+    return given
+
+
 board_option = click.option(
-    "--board", metavar="BOARD", help="A name from `microrig boards`, or a board file [host]."
+    "--board",
+    metavar="BOARD",
+    callback=_not_empty,
+    help="A name from `microrig boards`, or a board file [host].",
+)
+project_board_option = click.option(
+    "--board",
+    metavar="BOARD",
+    callback=_not_empty,
+    help="A name or a tag in the lab [any board of the project's type].",
 )
 template_option = click.option(
     "--template", type=EXISTING_FOLDER, help="A folder that has a microtvm_api_server.py."
@@ -69,7 +99,7 @@ records_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 timeout_option = click.option(
     "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
+    type=POSITIVE,
     metavar="SECONDS",
     help="Give up on any one step after this long.",
 )
@@ -120,7 +150,7 @@ def lab_options(command: _Command) -> _Command:
     )
     wait = click.option(
         "--wait",
-        type=click.FloatRange(min=0),
+        type=NOT_NEGATIVE,
         default=600.0,
         metavar="SECONDS",
         help="How long to wait for a board that is in use [600].",

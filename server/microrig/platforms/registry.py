@@ -29,10 +29,13 @@ def find_platform(name: str) -> Platform:
     if name in plugins:
         return _load_plugin(plugins[name])
     known = [*_BUILT_IN, *plugins]
-    raise UsageError(
-        f"There is no platform '{name}'.{suggestion(name, known)} "
-        f"The platforms are: {', '.join(known)}."
+    platform_of = {board.name: board.platform for board in all_boards()}
+    hint = (
+        f" That is a board of the platform '{platform_of[name]}'."
+        if name in platform_of
+        else suggestion(name, known)
     )
+    raise UsageError(f"There is no platform '{name}'.{hint} The platforms are: {', '.join(known)}.")
 
 
 def all_platforms() -> Iterator[Platform]:
@@ -60,13 +63,25 @@ def find_board(name_or_path: str | os.PathLike[str]) -> Board:
         for board in platform.boards():
             if board.name == name:
                 return board
-            known.append(board.name)
+            known.append(board)
     if os.path.isfile(name):
         return _load_board_file(name)
     raise UsageError(
-        f"There is no board '{name}'.{suggestion(name, known)} "
+        f"There is no board '{name}'.{_board_hint(name.lower(), known)} "
         "Run `microrig boards` for the list, or give the path of a board file."
     )
+
+
+def _board_hint(name: str, known: list[Board]) -> str:
+    """People also give a platform, a CPU, or a part of a board's name."""
+    meant = [
+        board.name
+        for board in known
+        if name and (name in board.name or name in (board.platform, board.target))
+    ]
+    if meant:
+        return f" Did you mean {' or '.join(map(repr, meant))}?"
+    return suggestion(name, [board.name for board in known])
 
 
 def _load_board_file(path: str) -> Board:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from microrig.errors import ArchiveError
+from microrig.errors import ArchiveError, UsageError
 from microrig.project import signature
 from microrig.project.code_traits import CodeTrait, find_traits
 from microrig.project.manifest import MANIFEST_KEY, MANIFEST_VERSION, Manifest
@@ -20,6 +20,8 @@ from microrig.project.signature import TensorInfo, byte_count
 __all__ = ["ArchiveInfo", "TensorInfo", "read_archive"]
 
 VERSIONS = range(5, 8)
+#: What people give in place of an archive.
+MODEL_SUFFIXES = (".tflite", ".onnx")
 
 _DESCRIPTIONS = re.compile(
     r"metadata\.json|executor-config/graph/[^/]+|codegen/host/include/tvmgen_\w+\.h"
@@ -81,6 +83,8 @@ class ArchiveInfo(NamedTuple):
 def read_archive(path: str | os.PathLike[str]) -> ArchiveInfo:
     """Reads a tar file (plain, gzip, xz or bzip2) or a folder, and checks every member."""
     path = Path(path)
+    if path.suffix.lower() in MODEL_SUFFIXES:
+        raise UsageError(f"{path} is a model. Make an archive of it with `microrig compile`.")
     if path.is_dir() and not (path / "metadata.json").exists():
         raise _not_an_archive(path)
     sizes: dict[str, int] = {}

@@ -123,10 +123,8 @@ def options_for_foreign_server(
 
 
 def _unknown_option(name: str, known: Mapping[str, ProjectOption]) -> UsageError:
-    return UsageError(
-        f"There is no option '{name:.100}'.{suggestion(name[:100], known)} "
-        f"The options are: {', '.join(sorted(known)) or 'none'}."
-    )
+    listing = f"The options are: {', '.join(sorted(known))}." if known else "This step takes none."
+    return UsageError(f"There is no option '{name:.100}'.{suggestion(name[:100], known)} {listing}")
 
 
 def convert_option(option: ProjectOption, value: Any) -> Any:

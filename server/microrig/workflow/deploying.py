@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from microrig.errors import UsageError
 from microrig.platforms.registry import DEFAULT_BOARD, find_board
+from microrig.project.archive import MODEL_SUFFIXES
 from microrig.protocol.handler import SERVER_SCRIPT
 from microrig.workflow import compiling
 from microrig.workflow.project import Project, create_project, open_project
@@ -17,7 +18,6 @@ from microrig.workflow.project import Project, create_project, open_project
 #: Wraps each step, given its title, so that the caller can show progress.
 Progress = Callable[[str], AbstractContextManager[object]]
 
-_MODEL_SUFFIXES = (".tflite", ".onnx")
 _ARCHIVE_SUFFIXES = (".tar", ".tgz", ".gz", ".xz", ".bz2")
 _COMPRESSED_STARTS = (b"\x1f\x8b", b"\xfd7zXZ", b"BZh")
 
@@ -45,7 +45,7 @@ def source_kind(path: Path) -> Literal["model", "archive", "project"]:
         raise UsageError(f"The folder {path} is neither a project nor an unpacked archive.")
     if not path.exists():
         raise UsageError(f"There is no model, archive or project {path}.")
-    if path.suffix.lower() in _MODEL_SUFFIXES:
+    if path.suffix.lower() in MODEL_SUFFIXES:
         return "model"
     with open(path, "rb") as file:
         start = file.read(262)

@@ -66,9 +66,8 @@ class Project:
         from microrig.device import Device
 
         archive = archive_of(self)
-        return Device(
-            open_link(self, options), archive, timeout=timeout or self._timeout, on_log=on_log
-        )
+        timeout = self._timeout if timeout is None else timeout
+        return Device(open_link(self, options), archive, timeout=timeout, on_log=on_log)
 
     def report(self) -> dict[str, Any]:
         """The board, where code executes and, once built, what the model costs there."""
@@ -180,7 +179,10 @@ def _room_for(project_dir: Path, force: bool) -> Iterator[Path | None]:
                 "Choose another folder."
             )
         if not force:
-            raise UsageError(f"{project_dir} already holds a project. Replace it with --force.")
+            raise UsageError(
+                f"{project_dir} already holds a project. "
+                "Replace it with --force, or in Python with force=True."
+            )
         earlier = project_dir.with_name(f"{project_dir.name}.replaced-{os.urandom(4).hex()}")
         project_dir.rename(earlier)
     was_empty_folder = project_dir.exists()

@@ -99,6 +99,8 @@ def run_cases(
         notes=list(dict.fromkeys([*cases.notes, *details.pop("notes", []), *report["notes"]])),
         details=details,
     )
+    if not all(run.on_device for run in measurements):
+        result.notes.append("This firmware cannot time a run, so the time includes the link.")
     if check_against is not None:
         from microrig.workflow.checking import check_outputs
 

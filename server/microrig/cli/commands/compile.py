@@ -7,6 +7,8 @@ import click
 
 from microrig.cli import parameters
 from microrig.cli.progress import step
+from microrig.errors import UsageError
+from microrig.project.archive import MODEL_SUFFIXES
 from microrig.workflow import compiling
 
 
@@ -30,6 +32,11 @@ from microrig.workflow import compiling
 @parameters.cache_options
 def command(model: Path, output: Path, **settings: Any) -> None:
     """Compile a .tflite or .onnx file to an archive."""
+    if output.suffix.lower() in MODEL_SUFFIXES:
+        raise UsageError(
+            f"-o writes an archive, and {output} is a model's name. "
+            f"Name it {output.with_suffix('.tar')}."
+        )
     with step(f"Compiling {model.name}"):
         compiling.compile(model, output, **settings)
     click.echo(output)

@@ -13,7 +13,7 @@ from microrig.workflow.project import open_project
 @click.command("flash", epilog="Example: microrig flash out/kws")
 @click.argument("directory", metavar="PROJECT", type=parameters.EXISTING_FOLDER)
 @parameters.project_options
-@parameters.board_option
+@parameters.project_board_option
 @parameters.lab_options
 @parameters.timeout_option
 def command(

@@ -10,13 +10,16 @@ import click
 from microrig.cli import parameters
 from microrig.cli.tables import print_table
 from microrig.project.archive import ArchiveInfo, TensorInfo, read_archive
+from microrig.project.marker import ARCHIVE_FILE
 
 
 @click.command("inspect", epilog="Example: microrig inspect kws.tar")
 @click.argument("path", metavar="ARCHIVE", type=parameters.EXISTING_PATH)
 @parameters.json_option
 def command(path: Path, as_json: bool) -> None:
-    """Show what an archive holds."""
+    """Show what an archive holds. A project stands for its archive."""
+    if (path / ARCHIVE_FILE).is_file():
+        path /= ARCHIVE_FILE
     facts = _describe(read_archive(path))
     if as_json:
         click.echo(json.dumps(facts, indent=2))

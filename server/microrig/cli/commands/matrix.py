@@ -19,8 +19,6 @@ from microrig.units import duration
 if TYPE_CHECKING:
     from microrig.lab.matrix.records import Record
 
-_PERCENT = click.FloatRange(min=0)
-
 
 class _SeveralBoards(click.Command):
     """Reads `--board a b` as `--board a --board b`, up to the next flag or model."""
@@ -85,19 +83,22 @@ def _value_lists(context: object, parameter: object, pairs: Iterable[str]) -> di
 )
 @click.option(
     "--threshold",
-    type=_PERCENT,
+    type=parameters.NOT_NEGATIVE,
     default=2.0,
     metavar="PERCENT",
     help="The rise allowed in instructions, estimated cycles, flash and RAM [2].",
 )
 @click.option(
-    "--time-threshold", type=_PERCENT, metavar="PERCENT", help="The rise allowed in time [any]."
+    "--time-threshold",
+    type=parameters.NOT_NEGATIVE,
+    metavar="PERCENT",
+    help="The rise allowed in time [any].",
 )
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
+    type=parameters.POSITIVE,
     default=3600.0,
     metavar="SECONDS",
     help="Give up on one combination after this long [3600].",

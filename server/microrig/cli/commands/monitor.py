@@ -6,22 +6,22 @@ from pathlib import Path
 
 import click
 
-from microrig.cli.parameters import EXISTING_FOLDER, board_option, lab_options, project_options
+from microrig.cli import parameters
 
 _IDLE_SEC = 0.2
 
 
 @click.command(epilog="Example: microrig monitor out/kws -O port=/dev/ttyACM0 -O reset=true")
-@click.argument("directory", metavar="PROJECT", type=EXISTING_FOLDER)
+@click.argument("directory", metavar="PROJECT", type=parameters.EXISTING_FOLDER)
 @click.option(
     "--duration",
-    type=click.FloatRange(min=0, min_open=True),
+    type=parameters.POSITIVE,
     metavar="SECONDS",
     help="Stop after this long, instead of at Ctrl-C.",
 )
-@project_options
-@board_option
-@lab_options
+@parameters.project_options
+@parameters.project_board_option
+@parameters.lab_options
 def command(
     directory: Path,
     duration: float | None,

@@ -18,7 +18,10 @@ from microrig.workflow.servers import start_server
 @parameters.template_option
 @parameters.json_option
 def command(board: str | None, template: Path | None, as_json: bool) -> None:
-    """List what -O can set for a board, a template or a project."""
+    """List what -O can set for a board or a template.
+
+    --template also takes a project, and shows the options that it was created with.
+    """
     directory, selecting = find_template(board, template)
     with start_server(directory) as server:
         options = [

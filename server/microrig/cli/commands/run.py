@@ -18,12 +18,13 @@ from microrig.cli.progress import step
 from microrig.errors import MicrorigError, UsageError
 from microrig.platforms.registry import DEFAULT_BOARD
 from microrig.project import scratch
-from microrig.project.archive import read_archive
+from microrig.project.archive import MODEL_SUFFIXES, read_archive
 from microrig.project.atomic import make_room
 from microrig.project.marker import ARCHIVE_FILE
 from microrig.workflow.deploying import Deployment, build_project, compiled, source_kind
 
 _NEEDED_AFTER_BUILDING = ("microrig.cli.results", "microrig.lab.pool")
+_OTHER_FORMATS = (".npy", ".bin", ".json", ".csv", ".txt", *MODEL_SUFFIXES)
 
 
 @click.command("run", epilog="Example: microrig run kws.tflite --board mps2-an386 --input x.npy")
@@ -70,8 +71,9 @@ def command(
     _start_quickly()
     deployment = Deployment(**deployment_fields)
     _check_source(deployment.source, check)
-    _check_input_files(inputs)
+    input_files = [_input_file(argument) for argument in inputs]
     if output is not None:
+        _check_output(output, [deployment.source, *input_files])
         make_room(output)
     is_project = source_kind(deployment.source) == "project"
     if board and not is_project:
@@ -129,12 +131,23 @@ def _check_source(source: Path, needs_reference: bool) -> None:
         )
 
 
-def _check_input_files(arguments: tuple[str, ...]) -> None:
+def _input_file(argument: str) -> Path:
     """The inputs' names are not known yet, and a name or a path may hold an equals sign."""
-    for argument in arguments:
-        parts = argument.split("=")
-        if not any(os.path.isfile("=".join(parts[start:])) for start in range(len(parts))):
-            raise UsageError(f"There is no input file {argument.split('=', 1)[-1]}.")
+    parts = argument.split("=")
+    for start in range(len(parts)):
+        if os.path.isfile(path := "=".join(parts[start:])):
+            return Path(path)
+    raise UsageError(f"There is no input file {argument.split('=', 1)[-1]}.")
+
+
+def _check_output(output: Path, read: list[Path]) -> None:
+    if output.exists() and any(map(output.samefile, read)):
+        raise UsageError(f"--output would replace {output}, which this run reads. Name another.")
+    if output.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(
+            "--output writes an .npz file, with one array for each output. "
+            f"Name it {output.with_suffix('.npz')}, or use --json for text."
+        )
 
 
 def _start_quickly() -> None:

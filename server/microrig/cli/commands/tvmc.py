@@ -73,8 +73,8 @@ def micro() -> None:
 @micro.command(
     "create-project",
     cls=_MicroCommand,
-    epilog="Example: microrig tvmc micro create-project out/kws kws.tar template "
-    "--template-dir my-port --project-option board=nucleo verbose=true",
+    epilog="\b\nExample: microrig tvmc micro create-project out/kws kws.tar template \\\n"
+    "    --template-dir my-port --project-option board=nucleo verbose=true",
 )
 @click.argument("project_dir", type=parameters.ANY_PATH, required=False)
 @click.argument("mlf", type=parameters.ANY_PATH, required=False)
