@@ -52,7 +52,7 @@ class Request(BaseHTTPRequestHandler):
         request = json.loads(self.body)
         repository = f"{request['organization']}/{request['name']}"
         private = request.get("private") or request.get("visibility") == "private"
-        self.server.private[repository] = private
+        self.server.private.setdefault(repository, private)
         self.answer({"url": f"{self.server.url}/{repository}"})
 
     def revision(self):

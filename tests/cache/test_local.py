@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from microrig.errors import UsageError
+from microrig.errors import BuildError, UsageError
 from microrig.project import cache
-from microrig.project.cache.settings import current, parse_size, saved_path
+from microrig.project.cache.settings import current, normal_remote, parse_size, saved_path
 from tests.support.command import microrig
 
 KEY = cache.make_key("one")
@@ -207,3 +207,77 @@ def test_an_unknown_home_folder_costs_only_the_caching(monkeypatch, tmp_path, ca
     monkeypatch.setenv("MICRORIG_CACHE_DIR", "~no-such-user/cache")
     assert not cache.restore("runtime", "0" * 64, tmp_path / "library")
     assert "home folder" in capsys.readouterr().err
+
+
+def test_a_damaged_tally_is_counted_afresh(cache_dir, payload, capsys):
+    cache.store("archive", KEY, payload)
+    (cache_dir / "v1/tally").write_bytes(b"\xff\xfe")
+    cache.store("runtime", KEY, payload)
+    assert capsys.readouterr().err == ""
+
+
+def test_an_entry_larger_than_the_cap_drives_out_nothing(tmp_path, payload, monkeypatch):
+    monkeypatch.setenv("MICRORIG_CACHE_MAX_SIZE", "18K")
+    cache.store("archive", KEY, payload)
+    payload.write_bytes(bytes(20_000))
+    cache.store("firmware", KEY, payload)
+    assert cache.restore("archive", KEY, tmp_path / "out")
+
+
+def test_a_bad_destination_is_not_blamed_on_the_cache(tmp_path, payload, capsys):
+    cache.store("archive", KEY, payload)
+    assert not cache.restore("archive", KEY, tmp_path)
+    assert capsys.readouterr().err == ""
+
+
+def test_a_wrapper_is_asked_again_what_it_wraps(tmp_path):
+    wrapper = tmp_path / "cc"
+    wrapper.write_text(f"#!/bin/sh\ncat '{tmp_path}/version'\n")
+    wrapper.chmod(0o755)
+    before = cache.program_identity([str(wrapper)])
+    (tmp_path / "version").write_text("2")
+    assert cache.program_identity([str(wrapper)]) != before
+
+
+def test_a_compiler_that_cannot_start_is_named(payload):
+    payload.chmod(0o755)
+    with pytest.raises(BuildError, match="payload cannot be run"):
+        cache.program_identity([str(payload)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "s3://", "s3:/team", "hf://team", "hf://datasets/team", "hf://buckets/team/cache"),
+        *("https://example.invalid/team/cache", "simplecache::hf://team/cache"),
+    ],
+)
+def test_what_cannot_be_a_remote_is_refused(text):
+    with pytest.raises(UsageError, match="s3://BUCKET/PATH"):
+        normal_remote(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "remote"),
+    [
+        ("file:///mnt/cache", "/mnt/cache"),
+        ("s3://team/", "s3://team"),
+        ("hf://models/team/cache", "hf://team/cache"),
+        ("hf://datasets/team/cache@main/rig", "hf://datasets/team/cache@main/rig"),
+    ],
+)
+def test_a_remote_has_one_spelling(text, remote):
+    assert normal_remote(text) == remote
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "soon"])
+def test_a_deadline_must_be_positive(monkeypatch, seconds):
+    monkeypatch.setenv("MICRORIG_CACHE_TIMEOUT", seconds)
+    with pytest.raises(UsageError, match="positive"):
+        current()
+
+
+def test_set_refuses_a_bad_folder_and_says_when_the_environment_wins(tmp_path, payload):
+    assert "is a file" in microrig("cache", "set", "--dir", payload, status=2).stderr
+    assert "empty" in microrig("cache", "set", "--dir", "", status=2).stderr
+    assert "MICRORIG_CACHE_DIR" in microrig("cache", "set", "--dir", tmp_path).stderr

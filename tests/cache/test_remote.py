@@ -3,14 +3,17 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
 
 from microrig.project import cache
 from tests.cache.hub_stand_in import WRITE_TOKEN, Hub
+from tests.support import handmade_archives as made
 from tests.support import needs
 from tests.support.command import microrig
+from tests.support.processes import assert_all_end, descendants
 
 KEY = cache.make_key("one")
 S3_USER, S3_PASSWORD = "test-user", "test-password"
@@ -148,3 +151,58 @@ def test_a_silent_remote_costs_one_deadline_and_one_warning(tmp_path, payload, m
 
 def test_a_misspelt_remote_is_named(folder):
     assert "cache create" in microrig("cache", "push", folder, status=1).stderr
+
+
+def test_a_file_is_not_a_remote(payload):
+    assert "not a folder" in microrig("cache", "create", payload, status=1).stderr
+
+
+def test_a_folder_may_have_any_name(tmp_path, payload):
+    microrig("cache", "create", tmp_path / "a::b")
+    cache.store("archive", KEY, payload)
+    assert (tmp_path / "a::b/v1/archive" / KEY).exists()
+
+
+def test_creating_does_not_adopt_a_public_repository(hub_server):
+    hub_server.private["team/open"] = False
+    assert "is public" in microrig("cache", "create", "hf://team/open", status=1).stderr
+    assert json.loads(microrig("cache", "info", "--json").stdout)["remotes"] == []
+
+
+def test_wrong_credentials_are_not_taken_for_a_missing_bucket(s3):
+    assert "cache create" in microrig("cache", "push", s3, status=1).stderr
+    wrong = {"AWS_SECRET_ACCESS_KEY": "wrong"}
+    assert "signature" in microrig("cache", "push", s3, status=1, env=wrong).stderr
+
+
+def test_one_client_serves_a_block_and_ends_with_it(tmp_path, payload, monkeypatch):
+    def clients():
+        return {pid for pid, line in descendants(os.getpid()).items() if "remote_worker" in line}
+
+    monkeypatch.setenv("MICRORIG_CACHE_REMOTES", str(tmp_path))
+    with cache.Cache() as entries:
+        assert not entries.restore("archive", KEY, tmp_path / "out")
+        started = clients()
+        entries.store("archive", KEY, payload)
+        assert clients() == started
+    assert_all_end(started)
+
+
+def test_the_servers_of_one_client_warn_once_between_them(tmp_path, folder):
+    script = """
+import sys, microrig
+for name in (f"{sys.argv[1]}{trial}" for trial in range(3)):
+    options = {"cflags": "-O0", "ldflags": f"-D{name}"}
+    with microrig.create_project("model.tar", name, options=options) as project:
+        project.build()
+"""
+    made.write_tar(tmp_path / "model.tar", made.operator())
+    for client in ("first", "second"):
+        result = subprocess.run(
+            [sys.executable, "-c", script, client],
+            cwd=tmp_path,
+            env={**os.environ, "MICRORIG_CACHE_REMOTES": folder, "TMPDIR": str(tmp_path)},
+            capture_output=True,
+            text=True,
+        )
+        assert (result.returncode, result.stderr.count("cannot read")) == (0, 1), result.stderr

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
+from microrig import __version__
 from microrig.compiler import backends
 from microrig.compiler.request import CompileRequest, model_name
 from microrig.errors import UsageError
@@ -19,6 +21,7 @@ from microrig.protocol.options import resolve_options
 PathLike = str | os.PathLike[str]
 
 _PACKAGE = Path(__file__).parent.parent
+_OWN_SOURCES = ("compiler", "project", "ethosu.py")
 
 
 def compile(
@@ -57,9 +60,12 @@ def compile(
     if archive.exists() and archive.samefile(model):
         raise UsageError(f"{archive} is the model itself. Give the archive another name.")
     key = _cache_key(model, request)
-    if not cache.restore("archive", key, archive):
-        _run_compiler(model, archive, request)
-        cache.store("archive", key, archive)
+    with cache.Cache() as entries:
+        if key is None or not entries.restore("archive", key, archive):
+            _run_compiler(model, archive, request)
+            # A model or records that changed meanwhile must not be kept under their old key.
+            if key is not None and key == _cache_key(model, request):
+                entries.store("archive", key, archive)
     return archive
 
 
@@ -86,28 +92,38 @@ def _run_compiler(model: Any, archive: Path, request: CompileRequest) -> None:
     compile_model(model, archive, request)
 
 
-def _cache_key(model: Path, request: CompileRequest) -> str:
+def _cache_key(model: Path, request: CompileRequest) -> str | None:
+    """None if nothing tells this TVM from another."""
     from microrig.compiler.onnx.files import external_files
 
+    if _tvm_is_a_checkout():
+        return None
     settings = (request.name, request.backend, request.target, request.shapes, request.options)
     return cache.make_key(
         cache.tree_digest(model, *external_files(model)),
         cache.tree_digest(*filter(None, [request.records])),
-        cache.tree_digest(_PACKAGE / "compiler", _PACKAGE / "project"),
+        cache.tree_digest(*(_PACKAGE / name for name in _OWN_SOURCES)),
+        __version__,
         repr(settings),
-        *_installed_versions(backends.tool_packages(request.backend)),
+        *_installed_versions(backends.tool_packages(request.backend), sys.path),
     )
 
 
-def _installed_versions(distributions: Sequence[str]) -> list[str]:
+def _tvm_is_a_checkout() -> bool:
+    """One on PYTHONPATH, or installed as editable, changes without a new version."""
+    found = PathFinder.find_spec("tvm")
+    if found is None or found.origin is None:
+        return bool(_installed_versions(["apache-tvm", "tvm"], sys.path))
+    return not _installed_versions(["apache-tvm"], [str(Path(found.origin).parent.parent)])
+
+
+def _installed_versions(distributions: Sequence[str], folders: Sequence[str]) -> list[str]:
     """Reads them off the folder names: importlib.metadata takes longer than a cached run."""
     prefixes = tuple(f"{name.replace('-', '_').lower()}-" for name in distributions)
-    return sorted(
-        {
-            entry.lower()
-            for folder in sys.path
-            if os.path.isdir(folder) and os.access(folder, os.R_OK)
-            for entry in os.listdir(folder)
-            if entry.endswith(".dist-info") and entry.lower().startswith(prefixes)
-        }
-    )
+    first_found: dict[str, str] = {}
+    for folder in folders:
+        readable = os.path.isdir(folder) and os.access(folder, os.R_OK)
+        for name in sorted(map(str.lower, os.listdir(folder))) if readable else ():
+            if name.startswith(prefixes) and name.endswith((".dist-info", ".egg-info")):
+                first_found.setdefault(name.partition("-")[0], name)
+    return sorted(first_found.values())

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 
 import click
@@ -58,8 +59,9 @@ def list_entries(remote: str | None, as_json: bool) -> None:
     if remote is None:
         sizes = {listed.name: listed.size_bytes for listed in _local(active).entries()}
     else:
-        with step(f"Listing {remote}"):
-            sizes = Remote(settings.normal_remote(remote), active).sizes()
+        url = settings.normal_remote(remote)
+        with step(f"Listing {url}"), Remote(url, active) as shared:
+            sizes = shared.sizes()
     rows = [(*name.split("/"), size) for name, size in sizes.items()]
     if as_json:
         entries = [{"kind": kind, "key": key, "size_bytes": size} for kind, key, size in rows]
@@ -82,18 +84,27 @@ def set_settings(
     """
     if allow_public and not remotes:
         raise UsageError("--allow-public applies to a remote. Name one.")
-    if not (remotes or directory or max_size):
+    if not remotes and directory is None and max_size is None:
         raise UsageError("Nothing to set. Name a remote, or pass --dir or --max-size.")
     saved = settings.read_saved()
     if remotes:
         saved["remotes"] = [settings.normal_remote(remote) for remote in remotes]
         saved["public_remotes"] = saved["remotes"][:1] if allow_public else []
-    if directory:
+    if directory is not None:
         saved["directory"] = str(settings.local_folder(directory))
-    if max_size:
+        if os.path.isfile(saved["directory"]):
+            raise UsageError(f"{directory} is a file. Give the cache a folder.")
+    if max_size is not None:
         saved["max_bytes"] = settings.parse_size(max_size)
     settings.write_saved(saved)
     click.echo(f"Saved in {settings.saved_path()}")
+    _warn_if_overridden(
+        {
+            settings.REMOTES_VARIABLE: remotes,
+            settings.DIRECTORY_VARIABLE: directory,
+            settings.MAX_SIZE_VARIABLE: max_size,
+        }
+    )
 
 
 @command.command(epilog="Example: microrig cache unset remotes")
@@ -116,14 +127,15 @@ def create(remote: str, public: bool) -> None:
     url = settings.normal_remote(remote)
     if public and not url.startswith("hf://"):
         raise UsageError("--public applies only to a Hub repository, hf://OWNER/NAME.")
-    with step(f"Creating {url}"):
-        Remote(url, settings.current()).create(public)
+    with step(f"Creating {url}"), Remote(url, settings.current()) as shared:
+        shared.create(public)
     saved = settings.read_saved()
     saved["remotes"] = list(dict.fromkeys([url, *saved.get("remotes", [])]))
     if public:
-        saved["public_remotes"] = [url]
+        saved["public_remotes"] = sorted({url, *saved.get("public_remotes", [])})
     settings.write_saved(saved)
-    click.echo(f"{url} is now the first remote.")
+    click.echo(f"{url} is now the first saved remote.")
+    _warn_if_overridden({settings.REMOTES_VARIABLE: url})
 
 
 @command.command(epilog="Example: microrig cache push")
@@ -138,8 +150,8 @@ def push(remote: str | None, allow_public: bool) -> None:
     url = active.remotes[0] if remote is None else settings.normal_remote(remote)
     if allow_public:
         active = active._replace(public_remotes=[url])
-    with step(f"Pushing to {url}"):
-        pushed = Remote(url, active).push(_local(active))
+    with step(f"Pushing to {url}"), Remote(url, active) as shared:
+        pushed = shared.push(_local(active))
     click.echo(f"Pushed {pushed} entries to {url}.")
 
 
@@ -156,6 +168,12 @@ def prune(max_size: str | None, older_than: float | None, everything: bool) -> N
     removed = _local(active).prune(0 if everything else max_bytes, unused_since)
     freed = sum(listed.size_bytes for listed in removed)
     click.echo(f"Removed {len(removed)} entries, {freed:,} bytes.")
+
+
+def _warn_if_overridden(saved_by_variable: dict[str, object]) -> None:
+    for variable, value in saved_by_variable.items():
+        if value and os.environ.get(variable):
+            click.echo(f"warning: {variable} is set, and wins over the saved setting.", err=True)
 
 
 def _local(active: settings.Settings) -> LocalCache:

@@ -19,6 +19,10 @@ class DamagedEntryError(Exception):
     pass
 
 
+class DestinationError(Exception):
+    """The fault lies with the place that an entry was to go to, not with the cache."""
+
+
 def pack(name: str, source: Path, entry: BinaryIO) -> None:
     executable = os.access(source, os.X_OK)
     entry.write(_header(name, executable, "0" * 64))
@@ -30,10 +34,14 @@ def pack(name: str, source: Path, entry: BinaryIO) -> None:
 
 def unpack(name: str, entry: Path, destination: Path) -> None:
     """Leaves `destination` alone unless the whole entry is sound."""
-    with open(entry, "rb") as file, replacing(destination) as output:
-        if _check(name, file, output):
-            mode = os.fstat(output.fileno()).st_mode
-            os.fchmod(output.fileno(), mode | (mode & 0o444) >> 2)
+    with open(entry, "rb") as file:
+        try:
+            with replacing(destination) as output:
+                if _check(name, file, output):
+                    mode = os.fstat(output.fileno()).st_mode
+                    os.fchmod(output.fileno(), mode | (mode & 0o444) >> 2)
+        except OSError as error:
+            raise DestinationError(destination) from error
 
 
 def verify(name: str, entry: Path) -> None:

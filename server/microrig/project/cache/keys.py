@@ -7,11 +7,15 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
+
+from microrig.errors import BuildError
 
 _NOT_INPUTS = {"__pycache__", "build"}
 _VERSION_TIMEOUT_SEC = 60.0
+# Reading more than this at every build would cost more than the cache saves.
+_MOST_BYTES_READ = 8 << 20
 
 
 def make_key(*parts: str | bytes) -> str:
@@ -45,28 +49,60 @@ def _names_and_digests(path: str, name: str) -> Iterator[str]:
         yield from _names_and_digests(os.path.join(path, child), f"{name}/{child}")
 
 
+def search_path_digest(search_path: str, *, recursive: bool) -> str:
+    """Covers what lies in the folders of a list such as CPATH. Relative ones count by name."""
+    return make_key(
+        *(
+            _folder_digest(folder, recursive) if os.path.isabs(folder) else folder
+            for folder in search_path.split(os.pathsep)
+        )
+    )
+
+
+def _folder_digest(root: str, recursive: bool) -> str:
+    files = {}
+    for folder, subfolders, names in os.walk(root):
+        if not recursive:
+            subfolders.clear()
+        for path in (os.path.join(folder, name) for name in names):
+            with suppress(OSError):
+                files[path] = os.stat(path)
+    is_small = sum(status.st_size for status in files.values()) <= _MOST_BYTES_READ
+    parts = []
+    for path, status in sorted(files.items()):
+        is_read = is_small and status.st_size and os.access(path, os.R_OK)
+        state = file_digest(path) if is_read else f"{status.st_size} {status.st_mtime_ns}"
+        parts += [path[len(root) :].lstrip(os.sep), state]
+    return make_key(*parts)
+
+
 def program_identity(command: str | Sequence[str]) -> str:
-    """What tells one compiler from another: its version text, its arguments and its size."""
+    """What tells one compiler from another: its version text, its arguments and its own file."""
     words = shlex.split(command) if isinstance(command, str) else list(command)
     program = shutil.which(words[0]) if words else None
     if program is None:
         return make_key("missing", *words)
-    status = os.stat(program)
-    return _identity(program, tuple(words[1:]), status.st_size, status.st_mtime_ns)
+    size = os.path.getsize(program)
+    is_read = size <= _MOST_BYTES_READ and os.access(program, os.R_OK)
+    contents = file_digest(program) if is_read else str(size)
+    return make_key(contents, *words[1:], *_version_lines([program, *words[1:]]))
 
 
-@cache
-def _identity(program: str, arguments: tuple[str, ...], size: int, _changed_at: int) -> str:
+def _version_lines(command: list[str]) -> list[bytes]:
+    """A wrapper answers for what it wraps, so this cannot be remembered from build to build."""
     import subprocess
 
-    version = subprocess.run(
-        [program, *arguments, "--version"],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_VERSION_TIMEOUT_SEC,
-        env={**os.environ, "LC_ALL": "C"},
-    ).stdout
-    lines = [line for line in version.splitlines() if not line.startswith(b"InstalledDir:")]
-    # A wrapper script answers with the version of what it wraps, so its own text counts too.
-    contents = file_digest(program) if size < 1 << 16 else str(size)
-    return make_key(contents, *arguments, *lines)
+    try:
+        version = subprocess.run(
+            [*command, "--version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_VERSION_TIMEOUT_SEC,
+            env={**os.environ, "LC_ALL": "C"},
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it does not answer --version"
+        raise BuildError(
+            f"The compiler {command[0]} cannot be run: {cause}. Mend it, or name another."
+        ) from None
+    return [line for line in version.splitlines() if not line.startswith(b"InstalledDir:")]

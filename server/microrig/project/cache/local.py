@@ -44,6 +44,8 @@ class LocalCache:
         return True
 
     def store(self, name: str, source: Path) -> None:
+        if source.stat().st_size > self._max_bytes * _PRUNED_FRACTION:
+            return  # It would drive out every other entry, and then go itself.
         with replacing(self.root / name) as file:
             entry.pack(name, source, file)
             added_bytes = file.seek(0, os.SEEK_END)
@@ -78,7 +80,7 @@ class LocalCache:
 
     def _keep_under_cap(self, added_bytes: int) -> None:
         """Tallies the bytes written, and scans the folder only when that passes the cap."""
-        with open(self.root / "tally", "a+") as tally:
+        with open(self.root / "tally", "a+b") as tally:
             try:
                 fcntl.flock(tally, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -86,13 +88,13 @@ class LocalCache:
                 (self.root / "tally").unlink(missing_ok=True)
                 return
             tally.seek(0)
-            text = tally.read()
-            total = int(text) + added_bytes if text.isdecimal() else self._total_bytes()
+            text = tally.read(20)
+            total = int(text) + added_bytes if text.isdigit() else self._total_bytes()
             if total > self._max_bytes:
                 self.prune(int(self._max_bytes * _PRUNED_FRACTION))
                 total = self._total_bytes()
             tally.truncate(0)
-            tally.write(str(total))
+            tally.write(b"%d" % total)
 
     def _total_bytes(self) -> int:
         return sum(listed.size_bytes for listed in self.entries())

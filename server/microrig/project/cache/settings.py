@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ TIMEOUT_VARIABLE = "MICRORIG_CACHE_TIMEOUT"
 
 _FILE_VERSION = 1
 _SAVED_TYPES = {"directory": str, "remotes": list, "public_remotes": list, "max_bytes": int}
+_REMOTE_URL = (
+    r"(s3://[\w.-]+|hf://(datasets/|(?!(datasets|spaces|buckets|kernels)/))[\w.-]+/[\w.@-]+)(/.+)?"
+)
 _DEFAULT_MAX_BYTES = 5 << 30
 _DEFAULT_TIMEOUT_SEC = 60.0
 
@@ -38,14 +42,14 @@ def current() -> Settings:
     remotes = saved.get("remotes", [])
     if REMOTES_VARIABLE in os.environ:
         listed = os.environ[REMOTES_VARIABLE].split(",")
-        remotes = [normal_remote(remote.strip()) for remote in listed if remote.strip()]
+        remotes = [remote.strip() for remote in listed if remote.strip()]
     directory = os.environ.get(DIRECTORY_VARIABLE) or saved.get("directory") or _user_cache_dir()
     max_size = os.environ.get(MAX_SIZE_VARIABLE)
     return Settings(
         enabled=os.environ.get(DISABLE_VARIABLE, "").lower() in ("", "0", "false", "no"),
         directory=local_folder(directory),
         max_bytes=parse_size(max_size) if max_size else saved.get("max_bytes", _DEFAULT_MAX_BYTES),
-        remotes=remotes,
+        remotes=list(dict.fromkeys(map(normal_remote, remotes))),
         public_remotes=saved.get("public_remotes", []),
         timeout_sec=_parse_timeout(os.environ.get(TIMEOUT_VARIABLE)),
     )
@@ -82,6 +86,8 @@ def write_saved(saved: dict[str, Any]) -> None:
 
 
 def local_folder(text: str) -> Path:
+    if not text:
+        raise UsageError("The name of the cache's folder is empty. Give a path.")
     if "://" in text:
         raise UsageError(
             f"The cache folder must be local, not {text}. "
@@ -94,7 +100,17 @@ def local_folder(text: str) -> Path:
 
 
 def normal_remote(text: str) -> str:
-    return text.rstrip("/") if "://" in text else str(local_folder(text))
+    """An absolute folder, or a URL that starts with s3:// or hf:// and names one place."""
+    folder = text.removeprefix("file://")
+    if folder and "://" not in folder and not folder.startswith(("s3:", "hf:")):
+        return str(local_folder(folder))
+    url = text.rstrip("/").replace("hf://models/", "hf://")
+    if "::" in url or not re.fullmatch(_REMOTE_URL, url):
+        raise UsageError(
+            f"'{text}' is not a remote. Name a folder, s3://BUCKET/PATH, hf://OWNER/NAME or "
+            "hf://datasets/OWNER/NAME."
+        )
+    return url
 
 
 def parse_size(text: str) -> int:
@@ -106,10 +122,10 @@ def parse_size(text: str) -> int:
 
 
 def _parse_timeout(text: str | None) -> float:
-    try:
-        return float(text or _DEFAULT_TIMEOUT_SEC)
-    except ValueError:
-        raise UsageError(f"{TIMEOUT_VARIABLE} must be seconds, not '{text}'.") from None
+    with suppress(ValueError):
+        if (seconds := float(text or _DEFAULT_TIMEOUT_SEC)) > 0:
+            return seconds
+    raise UsageError(f"{TIMEOUT_VARIABLE} must be a positive number of seconds, not '{text}'.")
 
 
 def _user_cache_dir() -> str:
