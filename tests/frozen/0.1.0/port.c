@@ -1,0 +1,1 @@
+/* board.toml names this file. The tests only read the board file, and build nothing of it. */
