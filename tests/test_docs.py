@@ -1,5 +1,6 @@
 """Runs the docs' `sh` and `python` blocks, and checks their other commands and their links."""
 
+import importlib
 import os
 import re
 import shlex
@@ -69,3 +70,18 @@ def test_commands_and_links_exist(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_public_names_exist_and_the_examples_import_no_others():
+    table = (needs.REPO / "docs/python.md").read_text().partition("## What is public")[2]
+    public = set()
+    for row in re.findall(r"^\| (`.*?) \| (.*?) \|", table, re.MULTILINE):
+        modules, names = (re.findall("`(.*?)`", cell) for cell in row)
+        public |= {*modules, *(f"{modules[0]}.{name}" for name in names)}
+        assert all(hasattr(importlib.import_module(modules[0]), name) for name in names), row
+    for module in ("microrig.errors", "microrig.server"):
+        public |= {f"{module}.{name}" for name in vars(importlib.import_module(module))}
+    for path in [*PAGES, *needs.REPO.glob("examples/*/*.py")]:
+        imports = re.findall(r"^from (microrig\S*) import (.*)", path.read_text(), re.MULTILINE)
+        used = {f"{module}.{name}" for module, names in imports for name in names.split(", ")}
+        assert used <= public, path

@@ -1,4 +1,5 @@
 # microrig image build workers.yaml --dry-run
+version: 1
 repository: registry.example.com/team/tpu-worker
 base:
   from: docker.io/library/python:3.12
