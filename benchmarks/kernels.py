@@ -113,8 +113,8 @@ def _report_board(board: str, costs: dict[str, Cost]) -> bool:
     problems = [line for model in MODELS for line in shortfalls(board, model, costs[model])]
     title = f"{board} (QEMU; instructions, not cycles)"
     if board not in CMSIS_NN:
-        rows = [(model, *cost) for model, cost in costs.items()]
-        print_table(title, ["Model", "Instructions", "Flash", "RAM"], rows)
+        alone = [(model, *cost) for model, cost in costs.items()]
+        print_table(title, ["Model", "Instructions", "Flash", "RAM"], alone)
         print("", *problems, sep="\n")
         return not problems
 

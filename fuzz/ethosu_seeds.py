@@ -3,6 +3,7 @@
 import itertools
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from tests.support.random_models import ALL_KINDS, random_model
 ACCELERATORS = ("ethos-u55-32", "ethos-u55-128", "ethos-u65-512")
 
 
-def models(kinds):
+def models(kinds: Sequence[str]) -> Iterator[tuple[bytes, str, str]]:
     """Each with its NPU and core."""
     settings = itertools.cycle(itertools.product(ACCELERATORS, vela.CORES))
     for seed, (kind, dtype) in enumerate(itertools.product(kinds, ("int8", "int16", "uint8"))):
@@ -26,7 +27,7 @@ def models(kinds):
         yield model.data, *next(settings)
 
 
-def command_streams(kinds):
+def command_streams(kinds: Sequence[str]) -> Iterator[bytes]:
     for side in ("SRC", "DST"):
         payload = strided_dma(side, 3, length=5, rows=3, planes=4, row_step=9, plane_step=40)
         yield len(payload).to_bytes(2, "little") + payload + bytes(200)
@@ -41,7 +42,7 @@ def command_streams(kinds):
                 yield len(payload).to_bytes(2, "little") + payload + raw["weight_data"].tobytes()
 
 
-def weight_streams():
+def weight_streams() -> Iterator[bytes]:
     from ethosu import mlw_codec
 
     rng = np.random.default_rng(0)
@@ -50,7 +51,7 @@ def weight_streams():
         yield bytes(2) + mlw_codec.encode(weights.astype(int).tolist())
 
 
-def write_seeds(folder, kinds=(*ALL_KINDS, *FORMS)):
+def write_seeds(folder: Path, kinds: Sequence[str] = (*ALL_KINDS, *FORMS)) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for index, seed in enumerate(itertools.chain(command_streams(kinds), weight_streams())):
         (folder / f"seed-{index}").write_bytes(seed)

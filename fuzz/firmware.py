@@ -39,7 +39,14 @@ def conversations() -> list[list[bytes]]:
     pair = Tensor(FIRST_BLOCK, (1, 2), BYTE)
     allocate = encode_request(Code.ALLOCATE, [Place(), 600, 64, BYTE])
     release = encode_request(Code.FREE_HANDLE, [Handle(Type.HANDLE, FIRST_EXECUTOR.value), 9])
-    arguments = [[], [0], ["w"], [0, pair], ["left", pair], [samples.parameters(w=b"\1\2")]]
+    arguments: list[list[object]] = [
+        [],
+        [0],
+        ["w"],
+        [0, pair],
+        ["left", pair],
+        [samples.parameters(w=b"\1\2")],
+    ]
     methods = [encode_call(FIRST_OBJECT + index, args) for index in range(11) for args in arguments]
     memory = [
         encode_copy(Code.COPY_TO_DEVICE, FIRST_BLOCK, 8, 500) + bytes(500),
@@ -96,7 +103,8 @@ def main(argv: list[str] | None = None) -> int:
     for number, seed in enumerate(seeds()):
         (folder / "corpus" / f"seed-{number}").write_bytes(seed)
 
-    sources = ["fuzz/firmware.c", "tests/runtime/model.c", *sorted(REPO.glob("crt/src/*.c"))]
+    runtime = sorted(map(str, REPO.glob("crt/src/*.c")))
+    sources = ["fuzz/firmware.c", "tests/runtime/model.c", *runtime]
     flags = ["-O1", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
     compiler = ["clang", *flags, "-Icrt/include", "-Icrt/src"]
     subprocess.run([*compiler, *sources, "-o", folder / "firmware"], cwd=REPO, check=True)

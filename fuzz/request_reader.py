@@ -4,10 +4,12 @@ Run: python -m fuzz.harness request_reader -max_total_time=300
 """
 
 import json
+from pathlib import Path
+from typing import Any
 
 from microrig.protocol.dispatch import Dispatcher
 from microrig.protocol.errors import ErrorCode
-from microrig.protocol.handler import ExtendedHandler, ServerInfo, TransportTimeouts
+from microrig.protocol.handler import ExtendedHandler, Options, ServerInfo, TransportTimeouts
 from microrig.protocol.messages import LineSplitter
 from microrig.protocol.options import ProjectOption
 
@@ -18,34 +20,40 @@ _LINE_LIMIT = 2000
 class _Handler(ExtendedHandler):
     """Touches nothing, and checks what the server promises to a handler."""
 
-    def server_info_query(self, tvm_version):
+    def server_info_query(self, tvm_version: str) -> ServerInfo:
         options = [ProjectOption(name, type=name, optional=["build"]) for name in _TYPES]
         choice = ProjectOption("choice", type="str", choices=["a", "b"], required=["flash"])
         return ServerInfo("fuzz", True, None, [*options, choice])
 
-    def generate_project(self, model_library_format_path, standalone_crt_dir, project_dir, options):
+    def generate_project(
+        self,
+        model_library_format_path: Path,
+        standalone_crt_dir: Path,
+        project_dir: Path,
+        options: Options,
+    ) -> None:
         self.build(options)
 
-    def build(self, options):
+    def build(self, options: Options) -> None:
         assert all(type(options[name]) in (kind, type(None)) for name, kind in _TYPES.items())
 
-    def flash(self, options):
+    def flash(self, options: Options) -> None:
         assert options["choice"] in ("a", "b")
 
-    def open_transport(self, options):
+    def open_transport(self, options: Options) -> TransportTimeouts:
         return TransportTimeouts(0, 0, 0)
 
-    def close_transport(self):
+    def close_transport(self) -> None:
         pass
 
-    def read_transport(self, n, timeout_sec):
+    def read_transport(self, n: int, timeout_sec: float | None) -> bytes:
         assert n >= 1 and (timeout_sec is None or 0 <= timeout_sec <= 1e9)
         return b"\xff"
 
-    def write_transport(self, data, timeout_sec):
+    def write_transport(self, data: bytes, timeout_sec: float | None) -> None:
         assert isinstance(data, bytes)
 
-    def extensions(self):
+    def extensions(self) -> dict[str, Any]:
         return {"microrig.explain": (lambda text: text, {"text": str})}
 
 
@@ -59,10 +67,10 @@ def check(data: bytes) -> None:
         decoded = json.loads(answer)
         for reply in decoded if isinstance(decoded, list) else [decoded]:
             _check_reply(reply)
-    assert b'"result": null' in dispatcher.answer(_request("close_transport"))
+    assert b'"result": null' in (dispatcher.answer(_request("close_transport")) or b"")
 
 
-def _check_reply(reply):
+def _check_reply(reply: dict[str, Any]) -> None:
     assert reply["jsonrpc"] == "2.0" and "id" in reply
     assert ("result" in reply) != ("error" in reply)
     if error := reply.get("error"):
@@ -71,7 +79,7 @@ def _check_reply(reply):
         assert code != ErrorCode.SERVER_ERROR or error["data"].get("kind") == "usage", error
 
 
-def _request(method, **params):
+def _request(method: str, **params: object) -> bytes:
     return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
 
 

@@ -4,6 +4,7 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from microrig.errors import MicrorigError
 HERE = Path(__file__).parent
 
 
-def classify(images: np.ndarray, board: str, folder: Path) -> tuple[np.ndarray, dict]:
+def classify(images: np.ndarray, board: str, folder: Path) -> tuple[np.ndarray, dict[str, Any]]:
     """The digit that the board sees in each image, and the project's report."""
     archive = microrig.compile(HERE / "digits.tflite", folder / "digits.tar", board=board)
     with microrig.create_project(archive, folder / "project", board=board) as project:
