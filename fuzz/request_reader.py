@@ -4,12 +4,13 @@ Run: python -m fuzz.harness request_reader -max_total_time=300
 """
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from microrig.protocol.dispatch import Dispatcher
 from microrig.protocol.errors import ErrorCode
-from microrig.protocol.handler import ExtendedHandler, Options, ServerInfo, TransportTimeouts
+from microrig.protocol.handler import ExtendedHandler, ServerInfo, TransportTimeouts
 from microrig.protocol.messages import LineSplitter
 from microrig.protocol.options import ProjectOption
 
@@ -30,17 +31,17 @@ class _Handler(ExtendedHandler):
         model_library_format_path: Path,
         standalone_crt_dir: Path,
         project_dir: Path,
-        options: Options,
+        options: Mapping[str, Any],
     ) -> None:
         self.build(options)
 
-    def build(self, options: Options) -> None:
+    def build(self, options: Mapping[str, Any]) -> None:
         assert all(type(options[name]) in (kind, type(None)) for name, kind in _TYPES.items())
 
-    def flash(self, options: Options) -> None:
+    def flash(self, options: Mapping[str, Any]) -> None:
         assert options["choice"] in ("a", "b")
 
-    def open_transport(self, options: Options) -> TransportTimeouts:
+    def open_transport(self, options: Mapping[str, Any]) -> TransportTimeouts:
         return TransportTimeouts(0, 0, 0)
 
     def close_transport(self) -> None:
