@@ -163,7 +163,6 @@ def test_a_signal_in_mid_build_leaves_nothing(number, tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "microrig", *arguments],
         env={**os.environ, "TMPDIR": str(folder)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         eventually(lambda: "sleep 500" in descendants(run.pid).values(), 120)
         children = descendants(run.pid)

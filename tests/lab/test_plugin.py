@@ -159,7 +159,6 @@ def test_a_wait_is_announced_at_once_and_ctrl_c_leaves_nothing(suite):
         cwd=suite.folder,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         with closing(lease):
             assert any("'left' is held by nightly job" in line for line in run.stderr)

@@ -96,7 +96,7 @@ def test_a_link_error_names_the_symbol(built):
 
 
 def test_a_link_error_names_an_object_that_is_not_for_this_machine(built):
-    with pytest.raises(BuildError, match=r"lib/foreign\.o: "):
+    with pytest.raises(BuildError, match=r"lib/foreign\.o:"):
         built({**made.operator(), "codegen/host/lib/foreign.o": b"\0not an object"})
 
 

@@ -119,8 +119,6 @@ def test_a_build_ends_with_its_server(generate, ending):
         family = family_with(server.process.pid, "sleep 601")
         if ending == "hang up":
             server.hang_up()
-        elif ending == signal.SIGINT and signal.getsignal(ending) == signal.SIG_IGN:
-            server.process.terminate()  # A background job inherits an ignored SIGINT.
         else:
             server.process.send_signal(ending)
         server.process.wait(30)

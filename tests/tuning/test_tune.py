@@ -117,7 +117,6 @@ def test_a_signal_stops_a_stuck_trial_and_leaves_nothing(convolution, tmp_path, 
         env={**os.environ, "TMPDIR": str(temporary)},
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as tuner:
         try:
             with eventually(lambda: _writer_once_read(header, tuner), 200):
