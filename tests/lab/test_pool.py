@@ -36,6 +36,16 @@ def built(suite, board):
     return project
 
 
+def test_a_lease_holds_against_a_user_with_another_locale(suite):
+    built(suite, "host").close()
+    lab = suite.folder / "lab.toml"
+    lab.write_text('version = 1\n[[board]]\nname = "büro"\ntype = "host"\n', encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    with closing(leases.acquire(read_lab(lab), "test", Deadline(10), print)):
+        flash = ("flash", suite.folder / "project", "--lab", lab, "--wait", 0)
+        assert "No board came free" in microrig(*flash, env=ascii_only, status=1).stderr
+
+
 def test_the_command_line_waits_for_a_holder_and_outlives_it(suite):
     built(suite, "host").close()
     lab = suite.lab({"name": "only", "type": "host"})

@@ -22,7 +22,9 @@ class RecordLock:
     """
 
     def __init__(self, name: str) -> None:
-        self._descriptor = _open_for_all_users(hashlib.sha256(os.fsencode(name)).hexdigest()[:32])
+        # Not the locale's encoding, in which two users would lock different files.
+        digest = hashlib.sha256(name.encode("utf-8", "surrogateescape")).hexdigest()
+        self._descriptor = _open_for_all_users(digest[:32])
 
     def try_lock(self) -> bool:
         try:
