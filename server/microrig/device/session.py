@@ -28,7 +28,7 @@ from microrig.device.messages import (
 )
 from microrig.errors import UsageError
 
-DEFAULT_CALL_SEC = 600.0
+_DEFAULT_CALL_SEC = 600.0
 _FIRST_RETRY_SEC = 0.1
 _LONGEST_RETRY_SEC = 2.0
 _MIN_PACKET_BYTES = 256
@@ -44,7 +44,7 @@ def open_session(
     """`timeout` bounds each call, and shortens the link's own timeouts if they are longer."""
     if timeout is not None and not timeout > 0:
         raise UsageError(f"The timeout must be a positive number of seconds, not {timeout}.")
-    call_sec = DEFAULT_CALL_SEC if timeout is None else timeout
+    call_sec = _DEFAULT_CALL_SEC if timeout is None else timeout
     start_sec = min(link.timeouts.session_start_timeout_sec or call_sec, call_sec)
     silence_sec = min(link.timeouts.session_established_timeout_sec or call_sec, call_sec)
     patience = Patience(call_sec, silence_sec)

@@ -12,7 +12,7 @@ from pathlib import Path
 from microrig.errors import MissingDependencyError, UsageError, missing_extra, suggestion
 from microrig.resources import NATIVE_DIR
 
-NAMES = ("ascend", "ethos-u", "tvm")
+_NAMES = ("ascend", "ethos-u", "tvm")
 
 _SHARED = ".dylib" if sys.platform == "darwin" else ".so"
 
@@ -30,9 +30,9 @@ class Sdk:
 
 
 def find_sdk(name: str | None, soc: str | None, simulator: bool | None) -> Sdk:
-    if name is not None and name not in NAMES:
+    if name is not None and name not in _NAMES:
         raise UsageError(
-            f"There is no SDK '{name}'.{suggestion(name, NAMES)} The SDKs are: {', '.join(NAMES)}."
+            f"There is no SDK '{name}'.{suggestion(name, _NAMES)} The SDKs are: {', '.join(_NAMES)}."
         )
     if name == "ascend":
         return _ascend(soc, simulator)

@@ -24,7 +24,7 @@ from microrig.workflow.project import Project, options_of
 if TYPE_CHECKING:
     from microrig.device import Device
 
-DEFAULT_WAIT_SEC = 600.0
+_DEFAULT_WAIT_SEC = 600.0
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Pool:
         self,
         lab: Path | None = None,
         *,
-        wait_sec: float | None = DEFAULT_WAIT_SEC,
+        wait_sec: float | None = _DEFAULT_WAIT_SEC,
         run_id: str | None = None,
         on_event: Callable[[str], object] = _print_event,
     ) -> None:

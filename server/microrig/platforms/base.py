@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 BUILD_METHODS = ("generate_project", "build")
 CONNECT_METHODS = ("generate_project", "open_transport")
 
-COMMON_OPTIONS = (
+_COMMON_OPTIONS = (
     ProjectOption(
         "verbose",
         type="bool",
@@ -260,7 +260,7 @@ class PlatformHandler(ExtendedHandler):
 
     def declared_options(self) -> list[ProjectOption]:
         """The shared options and the platform's own, which replace any of the same name."""
-        return list({option.name: option for option in (*COMMON_OPTIONS, *self.options)}.values())
+        return list({option.name: option for option in (*_COMMON_OPTIONS, *self.options)}.values())
 
     def _open_tunnel(self) -> Tunnel:
         if self._tunnel is None:

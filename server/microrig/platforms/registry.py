@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from importlib.metadata import EntryPoint
 
-ENTRY_POINT_GROUP = "microrig.platforms"
+_ENTRY_POINT_GROUP = "microrig.platforms"
 DEFAULT_BOARD = "host"
 
 _BUILT_IN = ("host", "mcu", "npu", "tpu")
@@ -38,7 +38,7 @@ def find_platform(name: str) -> Platform:
     raise UsageError(f"There is no platform '{name}'.{hint} The platforms are: {', '.join(known)}.")
 
 
-def all_platforms() -> Iterator[Platform]:
+def _all_platforms() -> Iterator[Platform]:
     """Loads each as it is reached. A broken plug-in is reported and left out."""
     for name in _BUILT_IN:
         yield find_platform(name)
@@ -50,7 +50,7 @@ def all_platforms() -> Iterator[Platform]:
 
 
 def all_boards() -> list[Board]:
-    return [board for platform in all_platforms() for board in platform.boards()]
+    return [board for platform in _all_platforms() for board in platform.boards()]
 
 
 def find_board(name_or_path: str | os.PathLike[str]) -> Board:
@@ -59,7 +59,7 @@ def find_board(name_or_path: str | os.PathLike[str]) -> Board:
     if os.sep in name or name.endswith(".toml"):
         return _load_board_file(name)
     known = []
-    for platform in all_platforms():
+    for platform in _all_platforms():
         for board in platform.boards():
             if board.name == name:
                 return board
@@ -97,7 +97,7 @@ def _load_board_file(path: str) -> Board:
 def _plugins() -> dict[str, EntryPoint]:
     from importlib.metadata import entry_points
 
-    found = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)
+    found = sorted(entry_points(group=_ENTRY_POINT_GROUP), key=lambda entry: entry.name)
     return {entry.name: entry for entry in found if entry.name not in _BUILT_IN}
 
 

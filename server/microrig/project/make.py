@@ -17,7 +17,7 @@ from microrig.transport.deadline import Deadline
 
 BUILD_DIR = "build"
 CONFIG_FILE = "config.mk"
-LOG_FILE = "build/make.log"
+_LOG_FILE = "build/make.log"
 
 Variables = Mapping[str, str | int | Sequence[str]]
 
@@ -34,7 +34,7 @@ _ERROR_LINES = 15
 _OUTER_MAKE = dict.fromkeys(("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEFILES", "GNUMAKEFLAGS"))
 
 
-def make_words(value: str | int | Sequence[str]) -> str:
+def _make_words(value: str | int | Sequence[str]) -> str:
     """Text that reaches a recipe's command as exactly these words."""
     words = [str(value)] if isinstance(value, (str, int)) else list(value)
     for word in words:
@@ -47,7 +47,7 @@ def make_words(value: str | int | Sequence[str]) -> str:
 
 def write_config(project_dir: Path, variables: Variables) -> None:
     """Leaves an unchanged file alone, so that make has nothing to redo."""
-    lines = (f"{name} := {make_words(value)}".rstrip() for name, value in variables.items())
+    lines = (f"{name} := {_make_words(value)}".rstrip() for name, value in variables.items())
     text = (_CONFIG_HEADING + "".join(f"{line}\n" for line in lines)).encode()
     path = project_dir / CONFIG_FILE
     if not path.exists() or path.read_bytes() != text:
@@ -92,7 +92,7 @@ def run_make(
 
     make = find_program("make", "Install it with: apt install make, or xcode-select --install")
     command = [make, f"-j{_usable_cores()}", *arguments]
-    log_path = project_dir / LOG_FILE
+    log_path = project_dir / _LOG_FILE
     log_path.parent.mkdir(exist_ok=True)
     with log_path.open("wb", buffering=0) as log:
 

@@ -49,7 +49,7 @@ def c_name(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
 
 
-def header_fields(header: str, struct: str) -> list[str]:
+def _header_fields(header: str, struct: str) -> list[str]:
     """The members of the "inputs" or "outputs" struct in a C-interface header, in order."""
     match = re.search(_C_STRUCT % struct, header)
     return re.findall(r"void\* (\w+);", match[1], flags=re.ASCII) if match else []
@@ -84,14 +84,14 @@ def aot_signature(main: Mapping[str, Any], relay: str, header: str) -> Signature
     for name in list(in_relay):
         if name not in by_c_name and name[1:] in by_c_name and name[0] == "v":
             in_relay = {name[1:] if key == name else key: value for key, value in in_relay.items()}
-    order = header_fields(header, "inputs") or [
+    order = _header_fields(header, "inputs") or [
         name for name in {**in_relay, **by_c_name} if name in by_c_name or "inputs" not in main
     ]
     inputs = tuple(_merge(name, by_c_name.get(name), in_relay.get(name)) for name in order)
     return inputs, _name_outputs(
         results,
         _listed(main, "outputs"),
-        header_fields(header, "outputs") or _relay_output_names(relay),
+        _header_fields(header, "outputs") or _relay_output_names(relay),
     )
 
 

@@ -22,7 +22,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-MAX_BYTES = 256 * 1024
+_MAX_BYTES = 256 * 1024
 REQUIRED: Any = object()
 
 _KeyPath = tuple[str | int, ...]
@@ -50,11 +50,11 @@ def read_toml(path: Path, kind: str, *, version: int) -> Table:
 def _read_text(path: Path, kind: str) -> str:
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{path} is over the limit of {MAX_BYTES // 1024} KiB for a {kind}.")
+    if len(data) > _MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of {_MAX_BYTES // 1024} KiB for a {kind}.")
     try:
         text = data.decode("utf-16" if data.startswith(_WIDE_MARKS) else "utf-8-sig")
     except UnicodeDecodeError as error:

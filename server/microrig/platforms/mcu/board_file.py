@@ -11,7 +11,7 @@ from microrig.project.toml_file import REQUIRED, Table, read_toml
 from microrig.transport.serial_ports import PortChoice, SerialPort
 
 BOARD_FILE_VERSION = 1
-TOOLCHAINS = {"cortex-m": "arm-none-eabi-", "riscv32": "riscv64-unknown-elf-"}
+_TOOLCHAINS = {"cortex-m": "arm-none-eabi-", "riscv32": "riscv64-unknown-elf-"}
 MIN_STACK_BYTES = 512
 
 _KERNELS = {"cortex-m": ("generic", "cortex-m4", "cortex-m55"), "riscv32": ("generic", "rv32")}
@@ -126,12 +126,12 @@ def read_board_file(path: Path, *, with_sources: bool = True) -> BoardFile:
 
 def _cpu(table: Table) -> Cpu:
     table.allow("architecture", "kernels", "flags", "toolchain", "clock_hz", "interrupts")
-    architecture = table.text("architecture", choices=tuple(TOOLCHAINS))
+    architecture = table.text("architecture", choices=tuple(_TOOLCHAINS))
     cpu = Cpu(
         architecture=architecture,
         kernels=table.text("kernels", "generic", choices=_KERNELS[architecture]),
         flags=table.texts("flags"),
-        toolchain=table.text("toolchain", TOOLCHAINS[architecture]),
+        toolchain=table.text("toolchain", _TOOLCHAINS[architecture]),
         clock_hz=table.integer("clock_hz", minimum=1000),
         interrupts=table.integer("interrupts", 0),
     )

@@ -13,14 +13,14 @@ from microrig.project.atomic import replacing
 from microrig.project.marker import ARCHIVE_FILE
 
 #: The project's copy of the board file and of the port.
-BOARD_DIR = "board"
+_BOARD_DIR = "board"
 
 _LARGEST_GUARD = 1 << 20
 _VECTOR_REGION_BYTES = 2048
 
 
 def install_board(board: BoardFile, project_dir: Path) -> None:
-    folder = project_dir / BOARD_DIR
+    folder = project_dir / _BOARD_DIR
     folder.mkdir()
     for source in board.port.sources:
         shutil.copy(source, folder / _safe_name(source))
@@ -45,9 +45,9 @@ def write_settings(board: BoardFile, project_dir: Path) -> None:
 
 
 def include_flags(project_dir: Path) -> list[str]:
-    copies = (project_dir / BOARD_DIR).glob("include*/")
+    copies = (project_dir / _BOARD_DIR).glob("include*/")
     names = sorted((copy.name for copy in copies if copy.is_dir()), key=lambda n: (len(n), n))
-    return [f"-I{BOARD_DIR}", *(f"-I{BOARD_DIR}/{name}" for name in names)]
+    return [f"-I{_BOARD_DIR}", *(f"-I{_BOARD_DIR}/{name}" for name in names)]
 
 
 def describe_overflow(log: str, board: BoardFile) -> str | None:
@@ -68,7 +68,7 @@ def describe_overflow(log: str, board: BoardFile) -> str | None:
     return f"The model does not fit {board.name}. The firmware needs {listed}. {advice}."
 
 
-def guard_bytes(memory: Memory) -> int:
+def _guard_bytes(memory: Memory) -> int:
     """The read-only stretch below RAM. Protection units need a power of two, aligned to itself."""
     origin = memory.ram.origin
     return min(origin & -origin, _LARGEST_GUARD) if memory.stack_guard else 0
@@ -98,7 +98,7 @@ def _config_header(board: BoardFile) -> str:
         "BOARD_BAUD": board.serial.baud,
         "BOARD_BUFFER_BYTES": board.serial.buffer_bytes,
         "BOARD_INTERRUPTS": board.cpu.interrupts,
-        "BOARD_GUARD_BYTES": guard_bytes(board.memory),
+        "BOARD_GUARD_BYTES": _guard_bytes(board.memory),
         **board.port.defines,
     }
     lines = (f"#define {name} {value}\n" for name, value in defines.items())

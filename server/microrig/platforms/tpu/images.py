@@ -16,7 +16,7 @@ from microrig.platforms.tpu.image_matrix import BASE_TAG, ImageMatrix, Version
 from microrig.platforms.tpu.worker_files import copy_worker
 from microrig.transport.process import run_program
 
-ENGINES = ("buildah", "podman", "docker")
+_ENGINES = ("buildah", "podman", "docker")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ImagePlan:
 
 
 def find_engine(chosen: str | None, dry_run: bool) -> str:
-    candidates = [chosen] if chosen else ENGINES
+    candidates = [chosen] if chosen else _ENGINES
     for engine in candidates:
         if shutil.which(engine):
             return engine

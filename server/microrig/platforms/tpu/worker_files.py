@@ -11,11 +11,11 @@ from pathlib import Path
 from microrig.platforms import accelerators
 from microrig.resources import CRT_DIR, NATIVE_DIR, TEMPLATES_DIR
 
-WORKER_DIR = TEMPLATES_DIR / "tpu/worker"
+_WORKER_DIR = TEMPLATES_DIR / "tpu/worker"
 
 
 def copy_worker(folder: Path) -> None:
-    shutil.copytree(WORKER_DIR, folder / "worker", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(_WORKER_DIR, folder / "worker", ignore=shutil.ignore_patterns("__pycache__"))
     complete_worker(folder)
 
 
