@@ -32,7 +32,8 @@ class Sdk:
 def find_sdk(name: str | None, soc: str | None, simulator: bool | None) -> Sdk:
     if name is not None and name not in _NAMES:
         raise UsageError(
-            f"There is no SDK '{name}'.{suggestion(name, _NAMES)} The SDKs are: {', '.join(_NAMES)}."
+            f"There is no SDK '{name}'.{suggestion(name, _NAMES)} "
+            f"The SDKs are: {', '.join(_NAMES)}."
         )
     if name == "ascend":
         return _ascend(soc, simulator)
