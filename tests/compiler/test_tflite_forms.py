@@ -237,3 +237,16 @@ def test_either_field_may_name_an_operator(unset, tmp_path):
     output = builder.operator("MUL", inputs, builder.tensor((5,), "float32"))
     setattr(builder.model.operatorCodes[0], unset, 0)
     check(builder, [output], tmp_path)
+
+
+def test_a_file_with_its_own_memory_plan_can_be_checked(tmp_path):
+    builder = ModelBuilder()
+    output = builder.operator(
+        "TANH", [builder.input((4,), "float32")], builder.tensor((4,), "float32")
+    )
+    plan, entry = builder.schema.BufferT(), builder.schema.MetadataT()
+    plan.data = np.int32([1, 0, 2, 0, 16]).view(np.uint8)
+    entry.name, entry.buffer = "OfflineMemoryAllocation", len(builder.model.buffers)
+    builder.model.buffers.append(plan)
+    builder.model.metadata = [entry]
+    check(builder, [output], tmp_path)
