@@ -38,6 +38,11 @@ def convolutions(layers):
     layers.convolution((1, 1, 75, 16), 3, window=(1, 5))
     layers.convolution((1, 2, 8, 136), 2, window=(3, 2))
     layers.convolution((1, 3, 4, 2), 18, gains=EXTREMES)
+    layers.convolution((2, 40, 1, 6), 5, window=(4, 1), strides=(2, 2))
+    layers.convolution((1, 21, 1, 4), 6, window=(3, 1), dilation=(4, 2))
+    layers.convolution((1, 19, 3, 2), 7, window=(5, 3), padding=VALID)
+    layers.convolution((1, 9, 3, 1), 4, window=(1, 3), padding=VALID)
+    layers.convolution((1, 5, 3, 2), 3, window=(2, 3), strides=(1, 3), dilation=(1, 2))
 
 
 def depthwise(layers):
@@ -54,6 +59,8 @@ def depthwise(layers):
     layers.convolution((1, 2, 2, 600), window=(2, 2))
     layers.convolution((1, 4, 4, 18), gains=EXTREMES)
     layers.convolution((1, 4, 4, 6), gains=TIES)
+    layers.convolution((1, 6, 2, 4), window=(3, 2), padding=VALID)
+    layers.convolution((1, 6, 2, 1), window=(3, 2), padding=VALID, multiplier=3)
 
 
 def transposed(layers):
@@ -89,6 +96,10 @@ def others(layers):
         layers.binary(name, (99,), (99,), (0.0625, 0.015625, 0.125))
         layers.binary(name, (1, 2, 3, 9), (9,), (0.05, 0.05, scale), constant=1)
         layers.binary(name, (1, 1, 1, 8), (1, 3, 2, 8), (0.02, 0.05, scale))
+        layers.binary(name, (1, 301), (1,), (0.05, 0.02, scale), constant=1)
+        layers.binary(name, (1,), (2, 130), (0.02, 0.05, scale), constant=0)
+        layers.binary(name, (1,), (96,), (0.02, 0.05, scale), constant=0)
+        layers.binary(name, (1, 5, 14, 3), (3,), (0.05, 0.02, scale), constant=1)
     layers.binary("MUL", (50,), (50,), (0.05, 0.05, 0.001))
     layers.binary("ADD", (50,), (50,), (0.05, 1e-13, 0.05))
     for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):

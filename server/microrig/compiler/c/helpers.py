@@ -35,16 +35,16 @@ static inline int32_t microrig_divide_to_nearest(int32_t total, int32_t count) {
     "microrig_round_to_short": """
 /* Rounds halves away from zero, with no libm. Beyond 17 bits it saturates, and NaN goes low. */
 static inline int32_t microrig_round_to_short(float value) {
-  if (!(value > -65536.0f)) return -65536;
-  if (value > 65536.0f) return 65536;
-  const int32_t whole = (int32_t)value;
-  const float rest = value - (float)whole;
-  return whole + (rest >= 0.5f) - (rest <= -0.5f);
+  int32_t halves = -131072;
+  if (value > -65536.0f) halves = value < 65536.0f ? (int32_t)(value * 2) : 131072;
+  return (halves + 1 + (halves >> 31)) >> 1;
 }""",
     "microrig_top_bit": """
-static inline int32_t microrig_top_bit(int64_t positive) {
-  int32_t position = 0;
-  while ((positive >>= 1) != 0) ++position;
+/* For a softmax's total, to which the row's largest value alone adds 2^19. */
+static inline int32_t microrig_top_bit(int64_t total) {
+  int32_t position = 19;
+  uint32_t rest = (uint32_t)(total >> 19);
+  while ((rest >>= 1) != 0) ++position;
   return position;
 }""",
     "microrig_softmax_inverse": f"""

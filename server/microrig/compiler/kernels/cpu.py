@@ -91,6 +91,8 @@ class Cpu(ABC):
     tile_pixels = 1
     #: With fewer rows at a time than this, `direct` is the better way to multiply by a matrix.
     rows_worth_staging = math.inf
+    #: Whether `look_up` beats the loop that TVM writes for an activation.
+    has_fast_look_up = False
     #: The channels that pooling works on at once, and how its loops over them should be compiled.
     pool_lanes = 4
     lane_loop = "MICRORIG_UNROLL"
@@ -146,9 +148,9 @@ class Cpu(ABC):
         )
         return specialised(binary.kind, text, shared("types", "requantize", "addend"))
 
-    def look_up(self) -> Routine | None:
-        """f(in, table, out, count), indexed by unsigned bytes. None if TVM's loop is as good."""
-        return None
+    def look_up(self) -> Routine:
+        """f(in, table, out, count), indexed by unsigned bytes. `out` may be `in`."""
+        return specialised("look_up", template("scalar_look_up"), shared("types"))
 
     def window_sum(self, pool: Pool) -> Routine:
         """f(corner, sums, rows, columns) gives each channel's sum over a window."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from microrig.compiler import quantization
@@ -38,6 +40,11 @@ def weighted_kernel(operator: Operator, name: str, cpu: Cpu) -> Kernel | None:
     # On a single input channel, a depthwise convolution is an ordinary one.
     if depthwise and window.channels > 1:
         return depthwise_kernel(cpu, layer)
+    # Pixels share the work of loading a weight only along a row.
+    if window.is_one_column:
+        window = window.as_one_row()
+        weights = weights.reshape(len(weights), 1, -1, window.channels)
+        layer = replace(layer, window=window, weights=weights)
     if window.vertical.is_identity and window.horizontal.is_identity:
         return matrix_kernel(name, cpu, rows, weights[:, 0, 0], scaling)
     return dense_kernel(cpu, layer)

@@ -105,6 +105,21 @@ class Window:
     def row_bytes(self) -> int:
         return self.horizontal.size * self.channels
 
+    @property
+    def is_one_column(self) -> bool:
+        """Whether each window covers the image's whole width, and nothing beside it."""
+        across = self.horizontal
+        whole = across.window == across.size and (across.dilation == 1 or across.window == 1)
+        return whole and across.out_size == 1 and not across.is_padded
+
+    def as_one_row(self) -> Window:
+        """The same bytes as an image of one row, whose pixels are the rows of this one."""
+        out_row_bytes = self.vertical.out_size * self.out_row_bytes
+        single = Axis(1, 1, 1, 1, 1, 0)
+        return Window(
+            self.batches, single, self.vertical, self.row_bytes, self.out_row_bytes, out_row_bytes
+        )
+
     def output_lead(self, strips: list[Strip], out_step: int) -> int:
         """How far the output must start below the input, so as never to overtake what is unread.
 

@@ -15,7 +15,12 @@ from microrig.compiler.quantization.parameters import (
     stored_range,
     zero_point_of,
 )
-from microrig.compiler.quantization.tables import TABLE_KINDS, lookup_table, softmax_table
+from microrig.compiler.quantization.tables import (
+    TABLE_KINDS,
+    lookup_table,
+    scalar_operand_table,
+    softmax_table,
+)
 
 __all__ = [
     "TABLE_KINDS",
@@ -32,6 +37,7 @@ __all__ = [
     "quantize_multiplier",
     "requantize_multiplier",
     "rescale",
+    "scalar_operand_table",
     "scale_of",
     "softmax_table",
     "stored_range",

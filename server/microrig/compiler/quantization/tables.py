@@ -23,6 +23,8 @@ from microrig.compiler.quantization.fixed_point import (
 )
 from microrig.compiler.quantization.parameters import (
     activation_range,
+    add_parameters,
+    mul_multiplier,
     quantize_bound,
     requantize_multiplier,
     scale_of,
@@ -39,6 +41,26 @@ def lookup_table(operator: Operator) -> NDArray[Any]:
     centred = np.arange(low, high + 1, dtype=np.int64) - zero_point_of(source)
     results = _FUNCTIONS[operator.kind](operator, centred)
     return np.asarray(np.clip(results, *stored_range(output)), dtype=output.dtype)
+
+
+def scalar_operand_table(operator: Operator) -> NDArray[np.int8]:
+    """As `lookup_table`, for an int8 add, sub or mul of a tensor and one constant number."""
+    first, second = (
+        (np.arange(-128, 128) if tensor.data is None else tensor.data.item())
+        - zero_point_of(tensor)
+        for tensor in operator.inputs
+        if tensor is not None
+    )
+    if operator.kind == "mul":
+        steps = rescale(first * second, *mul_multiplier(operator))
+    else:
+        parameters = add_parameters(operator)
+        first = rescale(first << parameters.left_shift, *parameters.first)
+        second = rescale(second << parameters.left_shift, *parameters.second)
+        total = first + second if operator.kind == "add" else first - second
+        steps = rescale(total, *parameters.output)
+    stored = steps + zero_point_of(operator.outputs[0])
+    return np.clip(stored, *activation_range(operator)).astype(np.int8)
 
 
 def softmax_table(operator: Operator) -> NDArray[np.int32]:

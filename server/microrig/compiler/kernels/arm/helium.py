@@ -11,6 +11,7 @@ from microrig.compiler.kernels.source import Routine
 class Helium(Cpu):
     slack_bytes = 7
     tile_pixels = TILE_PIXELS
+    has_fast_look_up = True
 
     def stage(self, channels: int, to_step: int) -> Routine:
         return helium_streams.stage(channels, to_step)
