@@ -16,6 +16,7 @@ from typing import NamedTuple
 import microrig
 from benchmarks.table import median_seconds, print_table, verdict
 from microrig.project.cache import settings
+from microrig.protocol.handler import LAUNCH_SCRIPT, SERVER_SCRIPT
 from microrig.resources import TEMPLATES_DIR
 
 REPO = Path(__file__).resolve().parent.parent
@@ -126,7 +127,15 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--options", type=json.loads, default={}, help="its options, as JSON")
     parser.add_argument("--rounds", type=int, default=11, help="each time is a median of these")
     parser.add_argument("--calls", type=int, default=100_000, help="the length of the memory test")
-    return parser.parse_args(argv)
+    arguments = parser.parse_args(argv)
+    if min(arguments.rounds, arguments.calls) < 1:
+        parser.error("--rounds and --calls must be at least 1")
+    if not isinstance(arguments.options, dict):
+        parser.error("--options must be a JSON object")
+    folder = arguments.template
+    if folder and not any((folder / name).is_file() for name in (SERVER_SCRIPT, LAUNCH_SCRIPT)):
+        parser.error(f"{folder} is not a template: it has no {SERVER_SCRIPT}")
+    return arguments
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import microrig
+from microrig.compiler.request import CompileRequest
+from microrig.workflow.compiling import _cache_key
 from tests.support import handmade_archives as made
 from tests.support import needs
 
@@ -194,3 +197,24 @@ def test_microrigs_own_source_counts_and_its_place_does_not(tmp_path):
         (copy / name).write_text((copy / name).read_text() + "\n")
         keys.add(archive_key(tmp_path, "copy"))
     assert len(keys) == 4
+
+
+def test_external_weights_and_records_count_and_their_places_do_not(tmp_path):
+    def key(folder):
+        request = CompileRequest(records=folder / "records")
+        return _cache_key(folder / "model.onnx", request)
+
+    needs.modules("onnx")
+    import onnx
+
+    weights = onnx.numpy_helper.from_array(np.zeros(1024, np.float32), "weights")
+    model = onnx.helper.make_model(onnx.helper.make_graph([], "graph", [], [], [weights]))
+    (here := tmp_path / "here").mkdir()
+    onnx.save(model, here / "model.onnx", save_as_external_data=True, location="weights")
+    (here / "records").write_text("first")
+    keys = {key(here), key(shutil.copytree(here, tmp_path / "there"))}
+    assert len(keys) == 1
+    for name in ("weights", "records"):
+        (here / name).write_bytes(b"\1" + (here / name).read_bytes()[1:])
+        keys.add(key(here))
+    assert len(keys) == 3

@@ -78,31 +78,36 @@ def _folder_digest(root: str, recursive: bool) -> str:
 
 def program_identity(command: str | Sequence[str]) -> str:
     """What tells one compiler from another: its version text, its arguments and its own file."""
+    import subprocess
+
     words = shlex.split(command) if isinstance(command, str) else list(command)
     program = shutil.which(words[0]) if words else None
     if program is None:
         return make_key("missing", *words)
-    size = os.path.getsize(program)
-    is_read = size <= _MOST_BYTES_READ and os.access(program, os.R_OK)
-    contents = file_digest(program) if is_read else str(size)
-    return make_key(contents, *words[1:], *_version_lines([program, *words[1:]]))
-
-
-def _version_lines(command: list[str]) -> list[bytes]:
-    """A wrapper answers for what it wraps, so this cannot be remembered from build to build."""
-    import subprocess
-
     try:
-        version = subprocess.run(
-            [*command, "--version"],
+        # A wrapper answers for what it wraps, so the answer cannot be kept for the next build.
+        with subprocess.Popen(
+            [program, *words[1:], "--version"],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_VERSION_TIMEOUT_SEC,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
             env={**os.environ, "LC_ALL": "C"},
-        ).stdout
+        ) as query:
+            try:
+                contents = _program_digest(program)  # While it starts.
+                version = query.communicate(timeout=_VERSION_TIMEOUT_SEC)[0]
+            finally:
+                query.kill()
     except (OSError, subprocess.TimeoutExpired) as error:
         cause = error.strerror if isinstance(error, OSError) else "it does not answer --version"
         raise BuildError(
-            f"The compiler {command[0]} cannot be run: {cause}. Mend it, or name another."
+            f"The compiler {program} cannot be run: {cause}. Mend it, or name another."
         ) from None
-    return [line for line in version.splitlines() if not line.startswith(b"InstalledDir:")]
+    lines = [line for line in version.splitlines() if not line.startswith(b"InstalledDir:")]
+    return make_key(contents, *words[1:], *lines)
+
+
+def _program_digest(program: str) -> str:
+    size = os.path.getsize(program)
+    is_read = size <= _MOST_BYTES_READ and os.access(program, os.R_OK)
+    return file_digest(program) if is_read else str(size)
