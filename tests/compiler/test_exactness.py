@@ -29,7 +29,8 @@ def assert_tables_match(builder, outputs):
 
 
 @pytest.mark.parametrize(
-    "name", ["LOGISTIC", "TANH", "HARD_SWISH", "RELU", "RELU6", "LEAKY_RELU", "QUANTIZE", "ABS"]
+    "name",
+    ["LOGISTIC", "TANH", "HARD_SWISH", "RELU", "RELU6", "LEAKY_RELU", "QUANTIZE", "ABS", "ELU"],
 )
 def test_tables_for_every_input_at_many_scales(name):
     rng, builder, outputs = np.random.default_rng(0), ModelBuilder(), []

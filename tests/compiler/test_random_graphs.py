@@ -5,10 +5,12 @@ import pytest
 
 from microrig.compiler.reference import run_reference
 from tests.support.compiled import SANITIZED, HostModel, assert_matches_reference, compile_archive
+from tests.support.random_further import FLOAT_ONLY
 from tests.support.random_models import ALL_KINDS, FURTHER_KINDS, random_model
 
 DTYPES = ["int8", "float32"]
 QUICK = ("-O0",)
+ONCE_IS_ENOUGH = (*FLOAT_ONLY, "broadcast_to", "cast", "embedding", "reverse")
 
 
 def check(model, folder, flags=("-O2",), **request):
@@ -27,7 +29,7 @@ def test_each_operator(kind, dtype, tmp_path, through_tvm):
 )
 def test_each_further_operator(seed, dtype, tmp_path):
     for number, kind in enumerate(FURTHER_KINDS[dtype]):
-        length = 1 if kind in ("div", "exp", "log", "neg", "sqrt", "square") else 3
+        length = 1 if kind in ONCE_IS_ENOUGH else 3
         model = random_model(100 * seed + number, dtype, [kind], length, largest=5)
         check(model, tmp_path, SANITIZED if seed % 4 == 1 else QUICK)
 

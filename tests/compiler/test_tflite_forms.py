@@ -6,7 +6,7 @@ import pytest
 from microrig.compiler.reference import run_reference
 from microrig.compiler.tflite import import_tflite
 from microrig.errors import CompileError, UsageError
-from tests.support.compiled import HostModel, assert_matches_reference, compile_archive
+from tests.support.compiled import SANITIZED, HostModel, assert_matches_reference, compile_archive
 from tests.support.random_graph import random_values
 from tests.support.tflite_builder import SAME, ModelBuilder
 
@@ -250,3 +250,33 @@ def test_a_file_with_its_own_memory_plan_can_be_checked(tmp_path):
     builder.model.buffers.append(plan)
     builder.model.metadata = [entry]
     check(builder, [output], tmp_path)
+
+
+def test_states_and_sizes_that_follow_the_batch_are_constants(tmp_path):
+    """As Keras exports an unrolled recurrent layer, and a dense layer on a sequence."""
+    builder, values = ModelBuilder(), np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    source = builder.input((1, 3, 4), "float32", name="x", signature=[-1, 3, 4])
+
+    def add(name, inputs, shape, dtype="float32"):
+        return builder.operator(name, inputs, builder.tensor(shape, dtype))
+
+    shape = add("SHAPE", [source], (3,), "int32")
+    count = add("REDUCE_PROD", [shape, builder.integers([0])], (), "int32")
+    halves = add("FILL", [shape, builder.constant(np.float32(0.5))], source.shape)
+    total = add("ADD_N", [source, halves, add("ZEROS_LIKE", [source], source.shape)], source.shape)
+    output = add("DIV", [total, add("CAST", [count], ())], source.shape)
+    host = HostModel(compile_archive(builder.finish([output]), tmp_path, shapes={"x": (2, 3, 4)}))
+    np.testing.assert_array_equal(host.run({"x": values})[output.name], (values + 0.5) / 24)
+
+
+def test_tiles_and_casts_and_indices_that_are_out_of_range(tmp_path):
+    builder, table = ModelBuilder(), np.int8([[1, 2], [3, 4], [5, 6]])
+    source = builder.input((6,), "float32", name="x")
+    indices = builder.operator("CAST", [source], builder.tensor((6,), "int64"))
+    rows = builder.tensor((6, 2), "int8")
+    builder.operator("GATHER", [builder.constant(table), indices], rows)
+    output = builder.tensor((12, 6), "int8", name="y")
+    builder.operator("TILE", [rows, builder.integers([2, 3])], output)
+    host = HostModel(compile_archive(builder.finish([output]), tmp_path), SANITIZED)
+    actual = host.run({"x": [1.9, -1, 3, 2.0**32, np.inf, np.nan]})["y"]
+    np.testing.assert_array_equal(actual, np.tile(table[[1, 0, 2, 2, 2, 0]], (2, 3)))

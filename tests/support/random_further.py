@@ -1,5 +1,6 @@
 """Random operators from beyond the classifiers: normalization, attention, decoding and resizing."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -85,8 +86,67 @@ def in_float(name, graph, source):
     return graph.operator(name, [source], graph.like(source))
 
 
+def embedding(graph, source):
+    """Looks up rows at indices that are computed, and so are known to be in range."""
+    source = graph.image(source)
+    indices = graph.builder.tensor(source.shape[:3], "int32")
+    int32 = graph.builder.schema.TensorType.INT32
+    graph.operator(
+        "ARG_MAX", [source, graph.integers([3])], indices, "ArgMaxOptions", outputType=int32
+    )
+    graph.loose_ends.append(
+        graph.operator("CAST", [indices], graph.builder.tensor(indices.shape, "float32"))
+    )
+    width, count = graph.size(), math.prod(indices.shape)
+    if graph.chance(0.5):
+        table = graph.operand((source.shape[3], width), source.scale, 0)
+        inputs = [graph.reshape(indices, (count,)), table]
+        return graph.operator("EMBEDDING_LOOKUP", inputs, graph.like(table, (count, width)))
+    table = graph.operand((width, source.shape[3]), source.scale, source.zero_point)
+    output = graph.like(table, (width, *indices.shape))
+    return graph.operator("GATHER", [table, indices], output, "GatherOptions", axis=1)
+
+
+def cast(graph, source):
+    """To an integer that can hold the value, and back."""
+    if not graph.quantized:
+        source = graph.operator("RELU6", [source], graph.like(source))
+    whole = graph.builder.tensor(source.shape, graph.choice(["int16", "int32"]))
+    return graph.operator("CAST", [graph.operator("CAST", [source], whole)], graph.like(source))
+
+
+def reverse(graph, source):
+    source = graph.image(source)
+    inputs = [source, graph.integers([graph.between(0, 3)])]
+    return graph.operator("REVERSE_V2", inputs, graph.like(source))
+
+
+def broadcast_to(graph, source):
+    source = graph.reshape(source, (1, math.prod(source.shape), 1))
+    shape = (graph.between(1, 2), 1, source.shape[1], graph.between(1, 3))
+    return graph.operator(
+        "BROADCAST_TO", [source, graph.integers(shape)], graph.like(source, shape)
+    )
+
+
+def add_n(graph, source):
+    inputs = [source, graph.operand(source.shape, None, 0), source]
+    return graph.operator("ADD_N", inputs, graph.like(source))
+
+
+def l2_normalization(graph, source):
+    source = graph.image(source)
+    rectified = graph.operator("RELU", [source], graph.like(source))
+    return graph.operator("L2_NORMALIZATION", [rectified], graph.like(source), "L2NormOptions")
+
+
 FLOAT_ONLY = {
-    name.lower(): partial(in_float, name) for name in ("DIV", "EXP", "LOG", "NEG", "SQRT", "SQUARE")
+    **{
+        name.lower(): partial(in_float, name)
+        for name in ("DIV", "EXP", "LOG", "NEG", "SQRT", "SQUARE", "LOG_SOFTMAX")
+    },
+    "add_n": add_n,
+    "l2_normalization": l2_normalization,
 }
 FURTHER = {
     "abs": partial(rectify, "ABS"),
@@ -97,4 +157,9 @@ FURTHER = {
     "rsqrt": rsqrt,
     "squared_difference": squared_difference,
     "sum": partial(reduce, "SUM"),
+    "broadcast_to": broadcast_to,
+    "cast": cast,
+    "elu": partial(rectify, "ELU"),
+    "embedding": embedding,
+    "reverse": reverse,
 }

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from microrig.compiler.graph import Operator, Tensor
 
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
-_MOST_ELEMENTS = 2**26
+MOST_ELEMENTS = 2**26
 
 
 def fold(operator: Operator) -> NDArray[Any] | None:
     """The output's value, or None if it has to be computed at run time."""
     values = [t.data for t in operator.inputs if t is not None and t.data is not None]
     output, kind, attributes = operator.outputs[0], operator.kind, operator.attributes
-    if len(values) != len(operator.inputs) or np.prod(output.shape, dtype=float) > _MOST_ELEMENTS:
+    if len(values) != len(operator.inputs) or np.prod(output.shape, dtype=float) > MOST_ELEMENTS:
         return None
     result: Any = values[0]
     if kind == "transpose":
@@ -34,7 +34,7 @@ def fold(operator: Operator) -> NDArray[Any] | None:
         result = _dequantize(operator.inputs[0], result)
     elif kind in _ARITHMETIC and output.dtype in ("int32", "int64") and not output.quantization:
         result = np.clip(_ARITHMETIC[kind](*values), *attributes["activation"])
-    elif kind != "reshape":
+    elif kind not in ("reshape", "cast"):
         return None
     with np.errstate(all="ignore"):
         return np.asarray(result).astype(output.dtype).reshape(output.shape)

@@ -22,15 +22,17 @@ reshape             x                                 (squeeze and expand_dims t
 transpose           x                                 permutation
 strided_slice       x                                 begin, steps, sizes (one for each axis of x)
 take                x                                 axis, indices (a tuple, all in range)
+gather              x, indices (clamped into range)   axis
 resize_bilinear     x                                 rows, columns: (before, after, share of after)
 softmax             x                                 beta
 relu                x                                 activation, rescale (false for int8 ReLU6)
 leaky_relu          x                                 alpha
 prelu               x, alpha (broadcast)
 logistic, tanh, hard_swish, quantize, dequantize      x
-abs, rsqrt, sqrt, exp, log                            x
+abs, rsqrt, sqrt, exp, log, elu                       x
+cast                x (stored values; a float is truncated)
 
-Any input may be a constant. Operators that only move values (reshape to take, concatenate, pad)
+Any input may be a constant. Operators that only move values (reshape to gather, concatenate, pad)
 copy the stored values. The output of transpose_conv2d starts `top` rows into the full result, and
 its `bottom` and `right` are negative where it reaches past that result. The shares of an int8
 resize_bilinear are whole 1024ths.

@@ -15,6 +15,12 @@ LARGEST_TENSOR_BYTES = 2**31 - 1
 _FLOAT_KINDS = frozenset({"div", "exp", "log", "sqrt"})
 _INDEX_KINDS = frozenset({"arg_max", "arg_min"})
 _QUANTIZED_TYPES = ("int8", "uint8", "int16")
+_SUPPORTED_TYPES = {
+    **dict.fromkeys(_FLOAT_KINDS, "float32"),
+    "cast": "float32, uint8 and the signed integers",
+    "gather": "int32 or int64 indices",
+    "quantize": "float32, int8, uint8 or int16, to one of those integers",
+}
 #: Within these, every multiplier that three scales can give is a finite float32.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-15, 1e10
 _FIXED_OUTPUTS = {
@@ -56,7 +62,7 @@ def unsupported_reason(operator: Operator) -> str | None:
     if operator.kind == "concatenate":
         differ = len({tensor.quantization for tensor in tensors}) > 1
         return "inputs that are quantized differently" if differ else None
-    if operator.kind in MOVING_KINDS | _INDEX_KINDS:
+    if operator.kind in MOVING_KINDS | _INDEX_KINDS | {"cast", "gather"}:
         return None
     return _quantization_reason(operator, [t for t in tensors if t.dtype in _QUANTIZED_TYPES])
 
@@ -73,6 +79,10 @@ def _types_are_supported(operator: Operator, tensors: list[Tensor]) -> bool:
     kind, types = operator.kind, [tensor.dtype for tensor in tensors]
     if kind in MOVING_KINDS:
         return len(set(types)) == 1 and types[0] != "float16"
+    if kind == "gather":
+        return types[0] == types[2] != "float16" and types[1] in ("int32", "int64")
+    if kind == "cast":
+        return set(types) <= {"float32", "int32", "int64", *_QUANTIZED_TYPES}
     if kind in _FLOAT_KINDS:
         return set(types) == {"float32"}
     if kind in _INDEX_KINDS:
@@ -91,7 +101,7 @@ def _types_are_supported(operator: Operator, tensors: list[Tensor]) -> bool:
 def _type_reason(kind: str, types: list[str]) -> str:
     if kind in WEIGHTED_KINDS and types[:2] == ["float32", "int8"]:
         return "int8 weights with float32 activations (quantize the whole model, or none of it)"
-    supported = "float32" if kind in _FLOAT_KINDS else "float32, or int8 throughout"
+    supported = _SUPPORTED_TYPES.get(kind, "float32, or int8 throughout")
     return f"{', '.join(types[:-1])} to {types[-1]} (it supports {supported})"
 
 

@@ -100,6 +100,16 @@ def _leaky_relu(operator: Operator, centred: Integers) -> Integers:
     return np.where(centred < 0, negative, rescale(centred, *upper)) + zero_point_of(output)
 
 
+def _elu(operator: Operator, centred: Integers) -> Integers:
+    """Each step is rounded to float32."""
+    output = operator.outputs[0]
+    real = centred.astype(np.float32) * np.float32(scale_of(operator.inputs[0]))
+    powers = np.exp(np.minimum(real, 0), dtype=np.float64).astype(np.float32)
+    steps = np.where(real < 0, powers - 1, real) * np.float32(1 / scale_of(output))
+    nearest = np.trunc(steps.astype(np.float64) + np.copysign(0.5, steps))
+    return np.asarray(nearest + zero_point_of(output), np.int64)
+
+
 def _rsqrt(operator: Operator, centred: Integers) -> Integers:
     """An input of zero or less gives the greatest value."""
     output = operator.outputs[0]
@@ -165,6 +175,7 @@ def _saturate_short(values: Integers) -> Integers:
 
 _FUNCTIONS: dict[str, Callable[[Operator, Integers], Integers]] = {
     "abs": lambda operator, centred: _quantize(operator, np.abs(centred)),
+    "elu": _elu,
     "hard_swish": _hard_swish,
     "leaky_relu": _leaky_relu,
     "logistic": _logistic,

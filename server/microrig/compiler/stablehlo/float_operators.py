@@ -42,6 +42,11 @@ def _squared_difference(layer: Layer) -> Value:
     return difference * difference
 
 
+def _elu(layer: Layer) -> Value:
+    x = layer.value(0)
+    return (x < 0).select(x.unary("exponential_minus_one"), x)
+
+
 def _scale_negatives(x: Value, alpha: Value | float) -> Value:
     return (x < 0).select(x * alpha, x)
 
@@ -52,6 +57,7 @@ LOWERINGS: dict[str, Lowering] = {
     "add": lambda layer: _activate(layer, layer.value(0) + layer.value(1)),
     "average_pool2d": _average_pool,
     "div": lambda layer: _activate(layer, layer.value(0) / layer.value(1)),
+    "elu": _elu,
     "exp": lambda layer: layer.value(0).unary("exponential"),
     "hard_swish": lambda layer: layer.value(0) * (layer.value(0) + 3).clip(0, 6) / 6,
     "leaky_relu": lambda layer: _scale_negatives(layer.value(0), layer.attributes["alpha"]),

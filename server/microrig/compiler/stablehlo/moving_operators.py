@@ -17,6 +17,11 @@ def _take(layer: Layer) -> Value:
     return arrays.take(layer.value(0), indices, layer.attributes["axis"])
 
 
+def _gather(layer: Layer) -> Value:
+    x, axis = layer.value(0), layer.attributes["axis"]
+    return arrays.take(x, layer.value(1).clip(0, x.shape[axis] - 1).astype("int32"), axis)
+
+
 def _pad(layer: Layer) -> Value:
     return arrays.pad(layer.value(0), layer.attributes["widths"], layer.attributes["value"])
 
@@ -28,7 +33,9 @@ LOWERINGS: dict[str, Lowering] = {
     "arg_min": lambda layer: arrays.first_index(
         layer.value(0), "minimum", layer.attributes["axis"]
     ),
+    "cast": lambda layer: layer.value(0).astype(layer.output.dtype),
     "concatenate": lambda layer: arrays.concatenate(layer.values(), layer.attributes["axis"]),
+    "gather": _gather,
     "maximum": lambda layer: layer.value(0).binary("maximum", layer.value(1)),
     "minimum": lambda layer: layer.value(0).binary("minimum", layer.value(1)),
     "pad": _pad,

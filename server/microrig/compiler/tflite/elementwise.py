@@ -51,8 +51,10 @@ def _negate(node: Conversion) -> None:
 CONVERTERS: dict[str, Callable[[Conversion], None]] = {
     "ABS": partial(_unary, "abs"),
     "ADD": partial(_broadcast, "add"),
+    "CAST": partial(_unary, "cast"),
     "DEQUANTIZE": partial(_unary, "dequantize"),
     "DIV": partial(_broadcast, "div"),
+    "ELU": partial(_unary, "elu"),
     "EXP": partial(_unary, "exp"),
     "HARD_SWISH": partial(_unary, "hard_swish"),
     "LEAKY_RELU": _leaky_relu,

@@ -12,7 +12,15 @@ from microrig.compiler.support import (
     refusal,
     unsupported_reason,
 )
-from microrig.compiler.tflite import elementwise, layout, reductions, resampling, weighted
+from microrig.compiler.tflite import (
+    composites,
+    constants,
+    elementwise,
+    layout,
+    reductions,
+    resampling,
+    weighted,
+)
 from microrig.compiler.tflite.conversion import Conversion, require
 from microrig.compiler.tflite.reader import (
     DamagedError,
@@ -24,7 +32,7 @@ from microrig.errors import CompileError, UsageError, suggestion
 
 CONVERTERS = {
     name: converter
-    for group in (elementwise, layout, reductions, resampling, weighted)
+    for group in (composites, constants, elementwise, layout, reductions, resampling, weighted)
     for name, converter in group.CONVERTERS.items()
 }
 

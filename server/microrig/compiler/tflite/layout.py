@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from microrig.compiler.graph import Tensor
 from microrig.compiler.support import UnsupportedError
 from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
@@ -73,12 +71,6 @@ def _expand_dims(node: Conversion) -> None:
     shape = node.input(0).shape
     axis = resolve_axis(node.integers(1, 1)[0], len(shape) + 1)
     reshape_to(node, node.input(0), (*shape[:axis], 1, *shape[axis:]))
-
-
-def _shape(node: Conversion) -> None:
-    shape = node.input(0).shape
-    value = Tensor("shape", (len(shape),), "int64", data=np.array(shape, np.int64))
-    node.emit("reshape", [value], value.shape)
 
 
 def _transpose(node: Conversion) -> None:
@@ -196,6 +188,13 @@ def _strided_slice(node: Conversion) -> None:
         reshape_to(node, select(node, source, ranges), shape)
 
 
+def _reverse(node: Conversion) -> None:
+    shape = node.input(0).shape
+    axes = {resolve_axis(axis, len(shape)) for axis in node.integers(1)}
+    ranges = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(shape)]
+    select(node, node.input(0), ranges, node.output)
+
+
 def padding_widths(node: Conversion, index: int, axes: int) -> list[tuple[int, int]]:
     flat = node.integers(index, 2 * axes)
     require(min(flat, default=0) >= 0, "it pads by a negative amount")
@@ -228,7 +227,7 @@ CONVERTERS: dict[str, Callable[[Conversion], None]] = {
     "PAD": _pad,
     "PADV2": _pad,
     "RESHAPE": _reshape,
-    "SHAPE": _shape,
+    "REVERSE_V2": _reverse,
     "SLICE": _slice,
     "SPLIT": _split,
     "SPLIT_V": _split_v,

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
+from microrig.compiler.graph import Tensor
 from microrig.compiler.support import UnsupportedError, quantized_alike
 from microrig.compiler.tflite.conversion import Conversion, resolve_axis
 from microrig.compiler.tflite.layout import with_axis
 
 
-def _reduced(node: Conversion) -> tuple[tuple[int, ...], list[int]]:
+def reduced(node: Conversion) -> tuple[tuple[int, ...], list[int]]:
     """The axes that a reduction removes, and the shape that is left."""
     shape = node.input(0).shape
     axes = tuple(sorted({resolve_axis(axis, len(shape)) for axis in node.integers(1)}))
@@ -21,17 +22,25 @@ def _reduced(node: Conversion) -> tuple[tuple[int, ...], list[int]]:
 
 
 def _mean_or_sum(kind: str, node: Conversion) -> None:
-    axes, shape = _reduced(node)
+    axes, shape = reduced(node)
     keep_dims = bool(node.option("KeepDims", False))
     node.emit(kind, [node.input(0)], shape, axes=axes, keep_dims=keep_dims)
 
 
 def _reduce_max(node: Conversion) -> None:
-    """A maximum over an axis is a pooling whose window is that axis."""
-    axes, shape = _reduced(node)
-    value = node.input(0)
-    if not quantized_alike(value, node.output):
+    if not quantized_alike(node.input(0), node.output):
         raise UnsupportedError("an output that is quantized differently from its input")
+    largest_along(node, node.input(0), *reduced(node), node.output)
+
+
+def largest_along(
+    node: Conversion,
+    value: Tensor,
+    axes: Sequence[int],
+    shape: Sequence[int],
+    output: Tensor | None = None,
+) -> Tensor:
+    """A maximum over an axis is a pooling whose window is that axis."""
     sizes = list(value.shape)
     for axis in axes:
         outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])
@@ -45,7 +54,7 @@ def _reduce_max(node: Conversion) -> None:
             activation=node.activation(),
         )
         sizes[axis] = 1
-    node.emit("reshape", [value], shape)
+    return node.emit("reshape", [value], shape, output or node.temporary(shape, value))
 
 
 def _first_index(kind: str, node: Conversion) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from microrig.compiler.graph import Tensor
-from microrig.compiler.support import UnsupportedError
-from microrig.compiler.tflite.conversion import Conversion, require, resolve_axis
+from microrig.compiler.support import UnsupportedError, quantized_alike
+from microrig.compiler.tflite.conversion import Conversion, broadcast_shape, require, resolve_axis
 from microrig.compiler.tflite.layout import (
     padded,
     padding_widths,
@@ -35,10 +35,44 @@ def _take(node: Conversion, source: Tensor, choices: dict[int, list[int]]) -> Te
 def _gather(node: Conversion) -> None:
     if node.option("BatchDims", 0):
         raise UnsupportedError("batch dimensions")
+    _look_up(node, node.input(0), 1, node.option("Axis", 0))
+
+
+def _embedding_lookup(node: Conversion) -> None:
+    if not quantized_alike(node.input(1), node.output):
+        raise UnsupportedError("a table that is quantized differently from its output")
+    _look_up(node, node.input(1), 0, 0)
+
+
+def _look_up(node: Conversion, source: Tensor, indices_at: int, axis: int) -> None:
+    axis, indices = resolve_axis(axis, len(source.shape)), node.input(indices_at)
+    shape = with_axis(source.shape, axis, *indices.shape)
+    if indices.data is None:
+        node.emit("gather", [source, indices], shape, axis=axis)
+    else:
+        reshape_to(node, _take(node, source, {axis: node.integers(indices_at)}), shape)
+
+
+def _repeat(node: Conversion, source: Tensor, shape: Sequence[int]) -> None:
+    choices = {}
+    for axis, (size, wanted) in enumerate(zip(source.shape, shape, strict=True)):
+        if wanted != size:
+            require(size and 0 <= wanted < _LONGEST_AXIS, "its size is impossible")
+            choices[axis] = [index % size for index in range(wanted)]
+    reshape_to(node, _take(node, source, choices), shape)
+
+
+def _tile(node: Conversion) -> None:
     source = node.input(0)
-    axis = resolve_axis(node.option("Axis", 0), len(source.shape))
-    taken = _take(node, source, {axis: node.integers(1)})
-    reshape_to(node, taken, with_axis(source.shape, axis, *node.input(1).shape))
+    counts = node.integers(1, len(source.shape))
+    _repeat(node, source, [size * count for size, count in zip(source.shape, counts, strict=True)])
+
+
+def _broadcast_to(node: Conversion) -> None:
+    source, shape = node.input(0), tuple(node.integers(1))
+    require(broadcast_shape(source.shape, shape) == shape, "its input does not fit its shape")
+    widened = (1,) * (len(shape) - len(source.shape)) + source.shape
+    _repeat(node, node.step("reshape", [source], widened), shape)
 
 
 def _mirror_pad(node: Conversion) -> None:
@@ -146,11 +180,14 @@ def _batch_to_space(node: Conversion) -> None:
 
 CONVERTERS: dict[str, Callable[[Conversion], None]] = {
     "BATCH_TO_SPACE_ND": _batch_to_space,
+    "BROADCAST_TO": _broadcast_to,
     "DEPTH_TO_SPACE": _depth_to_space,
+    "EMBEDDING_LOOKUP": _embedding_lookup,
     "GATHER": _gather,
     "MIRROR_PAD": _mirror_pad,
     "RESIZE_BILINEAR": _resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
     "SPACE_TO_BATCH_ND": _space_to_batch,
     "SPACE_TO_DEPTH": _space_to_depth,
+    "TILE": _tile,
 }

@@ -103,6 +103,7 @@ def _activation(operands: Operands) -> Rule:
     alpha = operands.real(operands.attributes.get("alpha", 0))
     rules: dict[str, Rule] = {
         "abs": te.abs,
+        "elu": lambda x: te.if_then_else(x < zero, te.exp(x) - one, x),
         "exp": te.exp,
         "hard_swish": lambda x: x * te.min(six, te.max(zero, x + three)) / six,
         "leaky_relu": lambda x: tirx.Select(x > zero, x, x * alpha),
@@ -132,8 +133,20 @@ def _dequantize(operands: Operands) -> Rule:
     return lambda x: operands.centred(0, x).astype("float32") * scale
 
 
+def _cast(operands: Operands) -> Rule:
+    dtype = operands.output.dtype
+    if operands.tensor(0).dtype != "float32" or dtype == "float32":
+        return lambda x: x.astype(dtype)
+    # C leaves a float that does not fit undefined. These are the outermost that fit.
+    least, greatest = quantization.stored_range(operands.output)
+    below_end = np.nextafter(np.float32(greatest + 1), np.float32(0))
+    low, high = (tirx.const(float(bound), "float32") for bound in (least, below_end))
+    return lambda x: te.min(te.max(x, low), high).astype(dtype)
+
+
 _RULES: dict[str, Callable[[Operands], Rule]] = {
     "add": partial(_add, lambda a, b: a + b),
+    "cast": _cast,
     "dequantize": _dequantize,
     "div": lambda operands: lambda a, b: operands.clamped(a / b),
     "maximum": lambda operands: te.max,
@@ -143,7 +156,7 @@ _RULES: dict[str, Callable[[Operands], Rule]] = {
     "quantize": _quantize,
     "squared_difference": partial(_add, lambda a, b: (a - b) * (a - b)),
     "sub": partial(_add, lambda a, b: a - b),
-    **dict.fromkeys(("abs", "exp", "log", "rsqrt", "sqrt"), _activation),
+    **dict.fromkeys(("abs", "elu", "exp", "log", "rsqrt", "sqrt"), _activation),
     **dict.fromkeys(("hard_swish", "leaky_relu", "logistic", "relu", "tanh"), _activation),
 }
 DEFINITIONS = {kind: partial(_map, make_rule) for kind, make_rule in _RULES.items()}

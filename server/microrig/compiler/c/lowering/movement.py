@@ -46,6 +46,18 @@ def _take(operands: Operands) -> Expression:
     )
 
 
+def _gather(operands: Operands) -> Expression:
+    outer, size, inner = around(operands.tensor(0).shape, operands.attributes["axis"])
+    count = math.prod(operands.tensor(1).shape)
+    source = operands.input(0, "values", (outer, size, inner))
+    indices = operands.input(1, "indices", (count,))
+
+    def rule(i: Expression, j: Expression, k: Expression) -> Expression:
+        return source[i, te.min(te.max(indices[j], 0), size - 1).astype("int32"), k]
+
+    return compute((outer, count, inner), rule)
+
+
 def _pad(operands: Operands) -> Expression:
     source, widths = operands.input(0, "values"), operands.attributes["widths"]
     dtype, sizes = operands.output.dtype, operands.tensor(0).shape
@@ -81,6 +93,7 @@ def _concatenate(operands: Operands) -> Expression:
 
 DEFINITIONS = {
     "concatenate": _concatenate,
+    "gather": _gather,
     "pad": _pad,
     "reshape": _copy,
     "strided_slice": _strided_slice,
