@@ -244,11 +244,7 @@ def test_a_file_with_its_own_memory_plan_can_be_checked(tmp_path):
     output = builder.operator(
         "TANH", [builder.input((4,), "float32")], builder.tensor((4,), "float32")
     )
-    plan, entry = builder.schema.BufferT(), builder.schema.MetadataT()
-    plan.data = np.int32([1, 0, 2, 0, 16]).view(np.uint8)
-    entry.name, entry.buffer = "OfflineMemoryAllocation", len(builder.model.buffers)
-    builder.model.buffers.append(plan)
-    builder.model.metadata = [entry]
+    builder.plan_memory([0, 16])
     check(builder, [output], tmp_path)
 
 

@@ -49,3 +49,12 @@ def test_the_legacy_core_gives_the_right_answer_after_reshapes_on_the_cpu():
     rng = np.random.default_rng(0)
     case = {each.name: random_values(rng, each.shape, each.dtype) for each in builder.inputs}
     assert compare_with_reference(data, [case], "ethos-u55-128", vela_core="legacy").wrong() == []
+
+
+def test_a_plan_that_the_source_model_brings_is_not_taken_for_velas():
+    builder = ModelBuilder()
+    x, y = builder.input((1, 4, 4, 4), "int8", 0.1), builder.tensor((1, 4, 4, 4), "int8", 0.2)
+    builder.operator("ADD", [x, x], y, "AddOptions")
+    builder.plan_memory([64, 0])
+    case = {x.name: random_values(np.random.default_rng(0), x.shape, x.dtype)}
+    assert compare_with_reference(builder.finish([y]), [case], "ethos-u55-128").wrong() == []

@@ -113,6 +113,15 @@ class ModelBuilder:
         self.graph.operators.append(entry)
         return outputs
 
+    def plan_memory(self, offsets):
+        """Tells tflite-micro where in its arena each tensor goes."""
+        words = np.int32([1, 0, len(offsets), *offsets])
+        place = len(self.model.buffers)
+        self.model.buffers.append(self._table("Buffer", data=words.view(np.uint8)))
+        self.model.metadata = [
+            self._table("Metadata", name="OfflineMemoryAllocation", buffer=place)
+        ]
+
     def finish(self, outputs):
         import flatbuffers
 

@@ -15,8 +15,6 @@ import numpy as np
 from microrig.compiler.reference import Case, ReferenceResult, reference_name
 from microrig.errors import MicrorigError, MissingDependencyError, UsageError, missing_extra
 
-_MEMORY_PLAN = b"OfflineMemoryAllocation"
-
 
 def interpret(
     model: Path | bytes,
@@ -44,7 +42,7 @@ def interpret(
 def _tflite_micro(data: bytes, cases: Sequence[Case]) -> Iterator[ReferenceResult]:
     from tflite_micro.python.tflite_micro import runtime
 
-    from microrig.compiler.tflite.importer import convert
+    from microrig.compiler.tflite.memory_plan import without_plan
     from microrig.compiler.tflite.reader import read_model
 
     file = read_model(data)
@@ -54,16 +52,13 @@ def _tflite_micro(data: bytes, cases: Sequence[Case]) -> Iterator[ReferenceResul
             "Check the source model, or leave out --check."
         )
     shapes = _shapes(cases)
-    resized = any(shapes.get(tensor.name, tensor.shape) != tensor.shape for tensor in file.inputs)
-    if resized:
-        convert(file, "The model", shapes, ())
-    if resized or _MEMORY_PLAN in data:
-        data = _rewritten(data, file)
+    if any(shapes.get(tensor.name, tensor.shape) != tensor.shape for tensor in file.inputs):
+        data = _resized(data, file, shapes)
     computed = [tensor for node in file.nodes for tensor in node.outputs]
     # Every tensor is kept, and a kernel's scratch may be four times its output.
     kept = sum(tensor.size_bytes for tensor in (*file.inputs, *computed))
     interpreter = runtime.Interpreter.from_bytes(
-        data,
+        without_plan(data),  # A plan of the file's own would have tensors share memory.
         arena_size=6 * kept + 4 * len(data) + 2**20,
         intrepreter_config=runtime.InterpreterConfig.kPreserveAllTensors,
     )
@@ -84,16 +79,15 @@ def _tflite_micro(data: bytes, cases: Sequence[Case]) -> Iterator[ReferenceResul
         )
 
 
-def _rewritten(data: bytes, file: Any) -> bytes:
-    """A copy with the shapes that `file` has now, and no memory plan.
-
-    tflite-micro cannot resize, and cannot keep every tensor of a file that brings its own plan.
-    """
+def _resized(data: bytes, file: Any, shapes: dict[str, tuple[int, ...]]) -> bytes:
+    """tflite-micro cannot resize, so it gets a file that has the chosen shapes throughout."""
     import flatbuffers
     from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
+    from microrig.compiler.tflite.importer import convert
+
+    convert(file, "The model", shapes, ())
     model = schema.ModelT.InitFromPackedBuf(data)
-    model.metadata = [entry for entry in model.metadata or () if entry.name != _MEMORY_PLAN]
     for entry, tensor in zip(model.subgraphs[0].tensors, file.tensors, strict=True):
         entry.shape = list(tensor.shape)
     builder = flatbuffers.Builder()

@@ -26,6 +26,7 @@ from microrig.compiler.manifest import build_manifest
 from microrig.compiler.request import CompileRequest
 from microrig.compiler.source import Source, read_model_file
 from microrig.compiler.support import LARGEST_TENSOR_BYTES
+from microrig.compiler.tflite.memory_plan import without_plan
 from microrig.compiler.tflite.reader import DamagedError, ModelFile, is_tflite, read_model
 from microrig.errors import CompileError, UsageError
 from microrig.ethosu import StreamError
@@ -83,7 +84,8 @@ def _run_vela_once(
         return Compiled(data), None
     if request.shapes:
         data = model.with_shapes(data, label, request.shapes)
-    return run_vela(data, label, request.target, options), read_model(data)
+    # Vela would pass on a plan that it finds, in place of its own.
+    return run_vela(without_plan(data), label, request.target, options), read_model(data)
 
 
 def _steps(

@@ -12,10 +12,10 @@ import tflite
 from microrig.compiler.ethosu.job import NPU_OPERATOR
 from microrig.compiler.graph import Graph, Operator, Tensor
 from microrig.compiler.tflite.importer import convert
+from microrig.compiler.tflite.memory_plan import PLAN_NAME
 from microrig.compiler.tflite.reader import DamagedError, ModelFile, Node, read_model
 from microrig.errors import CompileError
 
-_PLAN_NAME = b"OfflineMemoryAllocation"
 _PLAN_HEADER_WORDS = 3
 
 
@@ -42,7 +42,7 @@ def read_plan(data: bytes, file: ModelFile) -> dict[Tensor, int]:
     """The arena offsets that Vela chose. Its command streams have them built in."""
     model = tflite.Model.GetRootAs(data, 0)
     for entry in map(model.Metadata, range(model.MetadataLength())):
-        if entry.Name() != _PLAN_NAME:
+        if entry.Name() != PLAN_NAME:
             continue
         if entry.Buffer() >= model.BuffersLength():
             raise DamagedError("its memory plan is missing")
