@@ -1,4 +1,4 @@
-"""Vela's legacy core may plan a model's input where something else is written first."""
+"""Corners of the memory plans that Vela makes."""
 
 import numpy as np
 import pytest
@@ -58,3 +58,24 @@ def test_a_plan_that_the_source_model_brings_is_not_taken_for_velas():
     builder.plan_memory([64, 0])
     case = {x.name: random_values(np.random.default_rng(0), x.shape, x.dtype)}
     assert compare_with_reference(builder.finish([y]), [case], "ethos-u55-128").wrong() == []
+
+
+def test_a_stream_may_only_write_part_of_what_a_later_one_reads():
+    """Vela then lists no output for it."""
+    builder = ModelBuilder()
+    x, halves = builder.input((1, 4, 4, 4), "int8", 0.1), []
+    doubled = builder.operator("ADD", [x, x], builder.tensor(x.shape, "int8", 0.2), "AddOptions")
+    for row in (0, 2):
+        bounds = [builder.integers([0, row, 0, 0]), builder.integers([1, 2, 4, 4])]
+        half = builder.tensor((1, 2, 4, 4), "int8", 0.2)
+        builder.operator("SLICE", [doubled, *bounds], half)
+        halves.append(builder.tensor(half.shape, "int8", 0.3))
+        builder.operator("ADD", [half, half], halves[-1], "AddOptions")
+    joined, y = builder.tensor(x.shape, "int8", 0.3), builder.tensor(x.shape, "int8", 0.5)
+    builder.operator("CONCATENATION", halves, joined, "ConcatenationOptions", axis=1)
+    builder.operator("ADD", [joined, joined], y, "AddOptions")
+    case = {x.name: random_values(np.random.default_rng(0), x.shape, x.dtype)}
+    result = compare_with_reference(
+        builder.finish([y]), [case], "ethos-u55-128", keep_on_cpu="SLICE"
+    )
+    assert result.wrong() == []

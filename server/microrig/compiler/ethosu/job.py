@@ -37,6 +37,7 @@ class Job:
     #: Region 2. Zero when the stream does not use it.
     fast_bytes: int
     inputs: list[Tensor]
+    #: Empty if the stream only writes part of a tensor that a later stream reads.
     outputs: list[Tensor]
     #: By the offset of each command that computes.
     blocks: dict[int, Block]
@@ -45,8 +46,8 @@ class Job:
 
 def read_job(operator: Operator) -> Job:
     tensors = [tensor for tensor in operator.inputs if tensor is not None]
-    if len(tensors) < 4 or tensors[0].data is None or not operator.outputs:
-        raise DamagedError("an Ethos-U operator lacks its command stream, its memory or an output")
+    if len(tensors) < 4 or tensors[0].data is None:
+        raise DamagedError("an Ethos-U operator lacks its command stream or its memory")
     stream, constants, scratch, fast, *inputs = tensors
     payload = _content(stream)
     simulator = Simulator(payload)

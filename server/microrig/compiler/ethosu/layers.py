@@ -63,7 +63,7 @@ def split_layers(job: Job, marks: list[Mark], model: ModelFile | None) -> list[L
             if 0 <= mark.operator < len(model.nodes):
                 by_operator[mark.operator].append(mark)
     if model is None or not by_operator:
-        return [Layer(NPU_OPERATOR, replace(job.outputs[0]), job.stop_offset)]
+        return [Layer(NPU_OPERATOR, replace((*job.outputs, job.scratch)[0]), job.stop_offset)]
 
     layers = []
     for position, own in by_operator.items():
