@@ -136,6 +136,18 @@ def test_a_tir_function_needs_no_blocks(tmp_path):
     np.testing.assert_array_equal(built(function, tmp_path).run({"a": a})["b"], a[::-1])
 
 
+def test_a_tir_function_may_come_from_te_extern(tmp_path):
+    from tvm import te, tirx
+
+    def pick(sources, results):
+        return tirx.BufferStore(results[0], sources[0][2], [0])
+
+    a, values = te.placeholder((4,), name="a"), floats(4)
+    function = te.create_prim_func([a, te.extern((1,), [a], pick, name="third")])
+    (third,) = built(function, tmp_path).run({"a": values}).values()
+    assert third.tolist() == [values[2]]
+
+
 @pytest.mark.parametrize(
     ("parameters", "statement", "message"),
     [

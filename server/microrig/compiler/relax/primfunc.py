@@ -28,7 +28,19 @@ def with_shapes(function: Any, shapes: Sequence[Sequence[int]]) -> Any:
             static[buffer] = tvm.tirx.decl_buffer(
                 sizes, str(buffer.dtype), elem_offset=buffer.elem_offset
             )
-    return function.specialize(static) if static else function
+    return _without_offsets(function.specialize(static) if static else function)
+
+
+def _without_offsets(function: Any) -> Any:
+    """te.extern leaves open where in its memory a buffer starts. Here it is always at the start."""
+    fixed = {
+        buffer: tvm.tirx.decl_buffer(
+            buffer.shape, str(buffer.dtype), elem_offset=tvm.tirx.IntImm(str(offset.ty), 0)
+        )
+        for buffer in filter(is_buffer, function.params)
+        if isinstance(offset := buffer.elem_offset, tvm.ir.Var)
+    }
+    return function.specialize(fixed) if fixed else function
 
 
 def check_self_contained(function: Any, tensors: Sequence[Tensor]) -> None:
