@@ -14,6 +14,7 @@ from microrig.compiler.folding import MOST_ELEMENTS
 from microrig.compiler.support import UnsupportedError
 from microrig.compiler.tflite.conversion import Conversion, require
 from microrig.compiler.tflite.layout import stored_zero
+from microrig.compiler.tflite.reader import MAX_RANK
 from microrig.compiler.tflite.reductions import reduced
 
 
@@ -23,7 +24,7 @@ def _give(node: Conversion, values: NDArray[Any]) -> None:
 
 
 def _repeat(node: Conversion, value: object, shape: Sequence[int]) -> None:
-    require(min(shape, default=0) >= 0, "its shape is impossible")
+    require(len(shape) <= MAX_RANK and min(shape, default=0) >= 0, "its shape is impossible")
     if math.prod(size or 1 for size in shape) > MOST_ELEMENTS:
         raise UnsupportedError(f"more than {MOST_ELEMENTS:,} values")
     _give(node, np.full(shape, value))
