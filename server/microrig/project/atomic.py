@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,8 +15,10 @@ PARTIAL_SUFFIX = ".partial"
 
 def make_room(destination: Path) -> None:
     """Makes the file's folder, and refuses a place where a rename would destroy, say, a device."""
-    if destination.exists() and not destination.is_file():
-        raise OSError(errno.EINVAL, "It is not a regular file", str(destination))
+    # One look only: another process may remove the file between two.
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if not stat.S_ISREG(destination.stat().st_mode):
+            raise OSError(errno.EINVAL, "It is not a regular file", str(destination))
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
     except FileExistsError as error:
