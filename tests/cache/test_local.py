@@ -23,8 +23,8 @@ def test_contents_and_mode_come_back(tmp_path, contents, executable):
     source, restored = tmp_path / "source", tmp_path / "new folder" / "restored"
     source.write_bytes(contents)
     source.chmod(0o755 if executable else 0o644)
-    cache.store("firmware", KEY, source)
-    assert cache.restore("firmware", KEY, restored)
+    cache.Cache().store("firmware", KEY, source)
+    assert cache.Cache().restore("firmware", KEY, restored)
     assert restored.read_bytes() == contents
     assert os.access(restored, os.X_OK) == executable
 
@@ -32,43 +32,43 @@ def test_contents_and_mode_come_back(tmp_path, contents, executable):
 @in_one_folder
 @given(st.integers(0, 5100), st.booleans())
 def test_a_damaged_entry_is_a_miss(tmp_path, cache_dir, payload, capsys, position, truncate):
-    cache.store("firmware", KEY, payload)
+    cache.Cache().store("firmware", KEY, payload)
     path = cache_dir / "v1" / "firmware" / KEY
     data = bytearray(path.read_bytes())
     data[position] ^= 1
     path.write_bytes(data[:position] if truncate else data)
     destination = tmp_path / "destination"
     destination.write_text("old")
-    assert not cache.restore("firmware", KEY, destination)
+    assert not cache.Cache().restore("firmware", KEY, destination)
     assert destination.read_text() == "old"
     assert "damaged" in capsys.readouterr().err
     assert not path.exists()
 
 
 def test_an_entry_under_another_name_is_refused(tmp_path, cache_dir, payload):
-    cache.store("firmware", KEY, payload)
+    cache.Cache().store("firmware", KEY, payload)
     other = cache.make_key("other")
     shutil.copy(cache_dir / "v1/firmware" / KEY, cache_dir / "v1/firmware" / other)
-    assert not cache.restore("firmware", other, tmp_path / "out")
+    assert not cache.Cache().restore("firmware", other, tmp_path / "out")
 
 
 def test_the_cap_drops_the_least_recently_used(tmp_path, cache_dir, payload, monkeypatch):
     monkeypatch.setenv("MICRORIG_CACHE_MAX_SIZE", "18K")
     keys = [cache.make_key(str(number)) for number in range(4)]
     for age, key in enumerate(keys[:3]):
-        cache.store("archive", key, payload)
+        cache.Cache().store("archive", key, payload)
         os.utime(cache_dir / "v1/archive" / key, (age, age))
-    assert cache.restore("archive", keys[0], tmp_path / "out")
-    cache.store("archive", keys[3], payload)
-    kept = [cache.restore("archive", key, tmp_path / "out") for key in keys]
+    assert cache.Cache().restore("archive", keys[0], tmp_path / "out")
+    cache.Cache().store("archive", keys[3], payload)
+    kept = [cache.Cache().restore("archive", key, tmp_path / "out") for key in keys]
     assert kept == [True, False, True, True]
 
 
 def test_an_unwritable_folder_costs_one_warning(tmp_path, payload, monkeypatch, capsys):
     monkeypatch.setenv("MICRORIG_CACHE_DIR", str(payload / "below a file"))
     for _ in range(3):
-        cache.store("archive", KEY, payload)
-        assert not cache.restore("archive", KEY, tmp_path / "out")
+        cache.Cache().store("archive", KEY, payload)
+        assert not cache.Cache().restore("archive", KEY, tmp_path / "out")
     assert capsys.readouterr().err.count("warning") == 1
 
 
@@ -77,7 +77,7 @@ def test_a_full_disk_leaves_nothing_behind(cache_dir, payload):
 import resource, pathlib
 from microrig.project import cache
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-cache.store("archive", {KEY!r}, pathlib.Path({str(payload)!r}))
+cache.Cache().store("archive", {KEY!r}, pathlib.Path({str(payload)!r}))
 """
     result = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
     assert result.returncode == 0
@@ -95,9 +95,9 @@ hits = 0
 for round in range(150):
     contents, key = bytes([round % 7]) * 200_000, cache.make_key(str(round % 7))
     mine.write_bytes(contents)
-    cache.store("archive", key, mine)
+    cache.Cache().store("archive", key, mine)
     mine.unlink()
-    if cache.restore("archive", key, mine):
+    if cache.Cache().restore("archive", key, mine):
         assert mine.read_bytes() == contents
         hits += 1
 assert hits
@@ -175,7 +175,7 @@ def test_damaged_settings_are_named_and_can_be_unset(tmp_path):
 
 
 def test_prune_removes_entries_and_nothing_else(cache_dir, payload):
-    cache.store("archive", KEY, payload)
+    cache.Cache().store("archive", KEY, payload)
     (cache_dir / "v1/archive/notes.txt").write_text("mine")
     assert KEY in microrig("cache", "list").stdout
     assert "Removed 0" in microrig("cache", "prune", "--older-than", 1).stdout
@@ -205,28 +205,28 @@ def test_the_default_folders(monkeypatch, platform, xdg, cache_folder, config_fo
 
 def test_an_unknown_home_folder_costs_only_the_caching(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("MICRORIG_CACHE_DIR", "~no-such-user/cache")
-    assert not cache.restore("runtime", "0" * 64, tmp_path / "library")
+    assert not cache.Cache().restore("runtime", "0" * 64, tmp_path / "library")
     assert "home folder" in capsys.readouterr().err
 
 
 def test_a_damaged_tally_is_counted_afresh(cache_dir, payload, capsys):
-    cache.store("archive", KEY, payload)
+    cache.Cache().store("archive", KEY, payload)
     (cache_dir / "v1/tally").write_bytes(b"\xff\xfe")
-    cache.store("runtime", KEY, payload)
+    cache.Cache().store("runtime", KEY, payload)
     assert capsys.readouterr().err == ""
 
 
 def test_an_entry_larger_than_the_cap_drives_out_nothing(tmp_path, payload, monkeypatch):
     monkeypatch.setenv("MICRORIG_CACHE_MAX_SIZE", "18K")
-    cache.store("archive", KEY, payload)
+    cache.Cache().store("archive", KEY, payload)
     payload.write_bytes(bytes(20_000))
-    cache.store("firmware", KEY, payload)
-    assert cache.restore("archive", KEY, tmp_path / "out")
+    cache.Cache().store("firmware", KEY, payload)
+    assert cache.Cache().restore("archive", KEY, tmp_path / "out")
 
 
 def test_a_bad_destination_is_not_blamed_on_the_cache(tmp_path, payload, capsys):
-    cache.store("archive", KEY, payload)
-    assert not cache.restore("archive", KEY, tmp_path)
+    cache.Cache().store("archive", KEY, payload)
+    assert not cache.Cache().restore("archive", KEY, tmp_path)
     assert capsys.readouterr().err == ""
 
 

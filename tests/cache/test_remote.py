@@ -19,6 +19,16 @@ KEY = cache.make_key("one")
 S3_USER, S3_PASSWORD = "test-user", "test-password"
 
 
+def store(kind, key, source):
+    with cache.Cache() as entries:
+        entries.store(kind, key, source)
+
+
+def restore(kind, key, destination):
+    with cache.Cache() as entries:
+        return entries.restore(kind, key, destination)
+
+
 @pytest.fixture(autouse=True)
 def only_loopback(tmp_path, monkeypatch):
     needs.modules("fsspec", "s3fs", "huggingface_hub")
@@ -84,16 +94,16 @@ def test_another_machine_gets_what_this_one_built(
 ):
     url = request.getfixturevalue(kind)
     earlier = cache.make_key("before the remote was set")
-    cache.store("runtime", earlier, payload)
+    store("runtime", earlier, payload)
     microrig("cache", "create", url)
-    assert not cache.restore("firmware", KEY, tmp_path / "out")
-    cache.store("firmware", KEY, payload)
+    assert not restore("firmware", KEY, tmp_path / "out")
+    store("firmware", KEY, payload)
     assert "Pushed 1 entries" in microrig("cache", "push").stdout
     listed = json.loads(microrig("cache", "list", "--remote", url, "--json").stdout)
     assert {entry["key"] for entry in listed} == {KEY, earlier}
 
     shutil.rmtree(cache_dir)
-    assert cache.restore("firmware", KEY, tmp_path / "out")
+    assert restore("firmware", KEY, tmp_path / "out")
     assert (tmp_path / "out").read_bytes() == payload.read_bytes()
     assert (cache_dir / "v1/firmware" / KEY).exists()
     assert capsys.readouterr().err == ""
@@ -102,16 +112,16 @@ def test_another_machine_gets_what_this_one_built(
 def test_reads_try_each_remote_and_writes_go_to_the_first(tmp_path, cache_dir, payload, capsys):
     first, second = tmp_path / "first", tmp_path / "second"
     microrig("cache", "create", second)
-    cache.store("archive", KEY, payload)
+    store("archive", KEY, payload)
     microrig("cache", "create", first)
-    cache.store("runtime", KEY, payload)
+    store("runtime", KEY, payload)
     assert (first / "v1/runtime" / KEY).exists()
     assert not (second / "v1/runtime" / KEY).exists()
 
     shutil.rmtree(cache_dir)
     (first / "v1/archive").mkdir()
     (first / "v1/archive" / KEY).write_text("damaged")
-    assert cache.restore("archive", KEY, tmp_path / "out")
+    assert restore("archive", KEY, tmp_path / "out")
     assert (tmp_path / "out").read_bytes() == payload.read_bytes()
     assert "damaged" in capsys.readouterr().err
 
@@ -119,7 +129,7 @@ def test_reads_try_each_remote_and_writes_go_to_the_first(tmp_path, cache_dir, p
 def test_a_public_repository_needs_consent(hub_server, payload, capsys):
     hub_server.private["team/open"] = False
     microrig("cache", "set", "hf://team/open")
-    cache.store("firmware", KEY, payload)
+    store("firmware", KEY, payload)
     assert "--allow-public" in capsys.readouterr().err
     assert "weights" in microrig("cache", "push", status=1).stderr
     assert not hub_server.files["team/open"]
@@ -129,13 +139,13 @@ def test_a_public_repository_needs_consent(hub_server, payload, capsys):
 
 def test_without_write_access_reads_go_on(hub, tmp_path, cache_dir, payload, monkeypatch, capsys):
     microrig("cache", "create", hub)
-    cache.store("firmware", KEY, payload)
+    store("firmware", KEY, payload)
     monkeypatch.setenv("HF_TOKEN", "read-token")
     for kind in ("archive", "runtime"):
-        cache.store(kind, KEY, payload)
+        store(kind, KEY, payload)
     assert capsys.readouterr().err.count("cannot write") == 1
     shutil.rmtree(cache_dir)
-    assert cache.restore("firmware", KEY, tmp_path / "out")
+    assert restore("firmware", KEY, tmp_path / "out")
 
 
 def test_a_silent_remote_costs_one_deadline_and_one_warning(tmp_path, payload, monkeypatch, capsys):
@@ -143,9 +153,9 @@ def test_a_silent_remote_costs_one_deadline_and_one_warning(tmp_path, payload, m
         monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*silent.getsockname()))
         monkeypatch.setenv("MICRORIG_CACHE_REMOTES", "s3://team/microrig")
         monkeypatch.setenv("MICRORIG_CACHE_TIMEOUT", "2")
-        assert not cache.restore("archive", KEY, tmp_path / "out")
-        cache.store("archive", KEY, payload)
-        assert cache.restore("archive", KEY, tmp_path / "out")
+        assert not restore("archive", KEY, tmp_path / "out")
+        store("archive", KEY, payload)
+        assert restore("archive", KEY, tmp_path / "out")
     assert capsys.readouterr().err.count("warning") == 1
 
 
@@ -159,7 +169,7 @@ def test_a_file_is_not_a_remote(payload):
 
 def test_a_folder_may_have_any_name(tmp_path, payload):
     microrig("cache", "create", tmp_path / "a::b")
-    cache.store("archive", KEY, payload)
+    store("archive", KEY, payload)
     assert (tmp_path / "a::b/v1/archive" / KEY).exists()
 
 

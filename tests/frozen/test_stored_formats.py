@@ -120,9 +120,11 @@ def test_cache_settings_and_an_entry(stored, monkeypatch):
         ("images.yaml", read_matrix),
         ("tuning.jsonl", read_records),
         ("report.json", read_report),
+        ("cache.json", lambda path: settings.read_saved()),
     ],
 )
-def test_a_newer_file_says_to_upgrade(stored, name, read):
+def test_a_newer_file_says_to_upgrade(stored, name, read, monkeypatch):
+    monkeypatch.setenv("MICRORIG_CONFIG_DIR", str(stored))
     if name.endswith(".yaml"):
         needs.modules("yaml")
     path = stored / name

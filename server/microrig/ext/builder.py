@@ -43,22 +43,23 @@ class Builder:
     def build(self) -> Path:
         """The extension, in the scratch folder."""
         result = self._scratch / f"{self._source.stem}{sysconfig.get_config_var('EXT_SUFFIX')}"
-        if not cache.restore("extension", self.key, result):
-            objects = [self._object(path, key) for path, key in self._units.items()]
-            flags = toolchain.link_flags(self._sdk.libraries)
-            self._run(self._source, *objects, *flags, "-o", result)
-            cache.store("extension", self.key, result)
+        with cache.Cache() as entries:
+            if not entries.restore("extension", self.key, result):
+                objects = [self._object(entries, *unit) for unit in self._units.items()]
+                flags = toolchain.link_flags(self._sdk.libraries)
+                self._run(self._source, *objects, *flags, "-o", result)
+                entries.store("extension", self.key, result)
         return result
 
-    def _object(self, source: Path, key: str) -> Path:
+    def _object(self, entries: cache.Cache, source: Path, key: str) -> Path:
         result = self._scratch / f"{key}.o"
-        if not cache.restore("extension", key, result):
+        if not entries.restore("extension", key, result):
             warnings = self._run(source, *self._compile_flags(source), "-c", source, "-o", result)
             print(warnings, end="", file=sys.stderr)
             # Otherwise the new text's code would be kept for ever under the old text's key.
             if self._unit_key(source) != key:
                 raise BuildError(f"{source} or a header changed during the build. Build it again.")
-            cache.store("extension", key, result)
+            entries.store("extension", key, result)
         return result
 
     def _unit_key(self, source: Path) -> str:

@@ -157,7 +157,7 @@ def push(remote: str | None, allow_public: bool) -> None:
 
 @command.command(epilog="Example: microrig cache prune --older-than 30")
 @click.option("--max-size", metavar="SIZE", help="Shrink to this size [the cap].")
-@click.option("--older-than", type=click.FloatRange(min=0), metavar="DAYS", help="Since last use.")
+@click.option("--older-than", type=parameters.NOT_NEGATIVE, metavar="DAYS", help="Since last use.")
 @click.option("--all", "everything", is_flag=True, help="Remove every entry.")
 @parameters.cache_options
 def prune(max_size: str | None, older_than: float | None, everything: bool) -> None:

@@ -29,9 +29,10 @@ def build_through_cache(project: Path, make: Callable[[Mapping[str, str]], None]
     if executable.exists() and stamp.exists() and stamp.read_bytes() == _stamp(key, executable):
         return
     executable.unlink(missing_ok=True)
-    if not cache.restore("tpu", key, executable):
-        make({"PYTHON": sys.executable})
-        cache.store("tpu", key, executable)
+    with cache.Cache() as entries:
+        if not entries.restore("tpu", key, executable):
+            make({"PYTHON": sys.executable})
+            entries.store("tpu", key, executable)
     with replacing(stamp) as file:
         file.write(_stamp(key, executable))
 

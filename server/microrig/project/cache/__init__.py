@@ -19,15 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from microrig.project.cache.remote import Remote
 
-__all__ = [
-    "Cache",
-    "file_digest",
-    "make_key",
-    "program_identity",
-    "restore",
-    "store",
-    "tree_digest",
-]
+__all__ = ["Cache", "file_digest", "make_key", "program_identity", "tree_digest"]
 
 # In the environment, so that the servers which this process starts do not warn a second time.
 _GIVEN_UP_VARIABLE = "_MICRORIG_CACHE_GIVEN_UP"
@@ -85,16 +77,6 @@ class Cache:
         if url not in self._remotes:
             self._remotes[url] = Remote(url, active)
         return self._remotes[url]
-
-
-def restore(kind: str, key: str, destination: Path) -> bool:
-    with Cache() as entries:
-        return entries.restore(kind, key, destination)
-
-
-def store(kind: str, key: str, source: Path) -> None:
-    with Cache() as entries:
-        entries.store(kind, key, source)
 
 
 def _active_settings() -> settings.Settings | None:

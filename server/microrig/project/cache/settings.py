@@ -64,12 +64,15 @@ def read_saved() -> dict[str, Any]:
     path = saved_path()
     advice = "Mend it, or run `microrig cache unset`."
     try:
-        saved = json.loads(path.read_text(encoding="utf-8-sig"))
+        saved: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read the cache settings in {path}: {error}. {advice}") from None
-    if not isinstance(saved, dict) or saved.pop("version", None) != _FILE_VERSION:
+    version = saved.pop("version", None) if isinstance(saved, dict) else None
+    if isinstance(version, int) and version > _FILE_VERSION:
+        raise UsageError(f"{path} is a settings file of version {version}. Upgrade microrig.")
+    if version != _FILE_VERSION:
         raise UsageError(f"{path} is not a version {_FILE_VERSION} settings file. {advice}")
     for name, value in saved.items():
         items = value if isinstance(value, list) else []
