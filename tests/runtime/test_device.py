@@ -199,7 +199,7 @@ def test_a_new_session_frees_the_old_ones_memory(boot, mode):
 
 def test_a_closed_device_says_so(device):
     device.close()
-    with pytest.raises(LinkError, match="closing the device"):
+    with pytest.raises(LinkError, match="has been closed"):
         device.call("echo")
 
 

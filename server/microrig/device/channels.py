@@ -63,9 +63,9 @@ class Channel(ABC):
     ) -> bytes:
         """Sends `packet` and then `data`, and returns the reply."""
         if self._unusable is not None:
-            raise LinkError(f"The session ended while {self._unusable}. Connect again.")
+            raise LinkError(f"{self._unusable}. Connect again.")
         # Whatever interrupts an exchange, Ctrl-C included, leaves its reply on the line.
-        self._unusable = self.line.phase
+        self._unusable = f"The session ended while {self.line.phase}"
         self.line.fault = None
         try:
             reply = self._exchange(packet, data, into)
@@ -81,7 +81,7 @@ class Channel(ABC):
         return reply
 
     def close(self) -> None:
-        self._unusable = "closing the device"
+        self._unusable = "The device has been closed"
         self.line.link.close()
 
     @abstractmethod
