@@ -84,7 +84,7 @@ def measure_in_tvm(arguments: argparse.Namespace, folder: Path) -> dict[str, flo
         "archive_bytes": ARCHIVE_BYTES,
     }
     figures = folder / "figures.json"
-    command = [RELAY_PYTHON, "-m", "benchmarks.loop_in_tvm", json.dumps(fields), figures]
+    command = [str(RELAY_PYTHON), "-m", "benchmarks.loop_in_tvm", json.dumps(fields), str(figures)]
     if subprocess.run(command, cwd=REPO, env=environment(folder), stdout=sys.stderr).returncode:
         raise SystemExit(f"TVM could not measure {fields['template']}. Its error is above.")
     return dict(json.loads(figures.read_text()))

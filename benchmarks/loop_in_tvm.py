@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -63,7 +63,7 @@ class Bench:
         operators = [self.new_operator() for _ in range(2 * self.rounds)]
         sources = self.new_path()
         shutil.unpack_archive(operators[0].archive, sources)
-        actions = {
+        actions: dict[str, Callable[[], object]] = {
             "python": partial(subprocess.run, [sys.executable, "-c", "pass"], check=True),
             "start": self.start_server,
             "compiler": partial(compile_alone, sources),

@@ -61,12 +61,14 @@ def write_archive(folder: Path) -> Path:
 
 
 @contextmanager
-def cat(*files: str, stdout: int = subprocess.PIPE) -> Iterator[subprocess.Popen[bytes]]:
+def cat(*files: str, stdout: int = subprocess.PIPE) -> Iterator[list[int]]:
+    """The pipes to it: its input, then its output."""
     with subprocess.Popen(["cat", *files], stdin=subprocess.PIPE, stdout=stdout) as process:
-        for end in filter(None, (process.stdin, process.stdout)):
-            widen_pipe(end.fileno())  # As the firmware's are.
+        ends = [end.fileno() for end in (process.stdin, process.stdout) if end]
+        for end in ends:
+            widen_pipe(end)  # As the firmware's are.
         try:
-            yield process
+            yield ends
         finally:
             process.kill()
 
@@ -76,8 +78,7 @@ def empty_call(device: Device) -> Row:
         for _ in range(CALLS_PER_ROUND):
             device.call("nothing")
 
-    with cat() as echo:
-        to_cat, from_cat = echo.stdin.fileno(), echo.stdout.fileno()
+    with cat() as (to_cat, from_cat):
 
         def round_trips() -> None:
             for _ in range(CALLS_PER_ROUND):
@@ -85,8 +86,8 @@ def empty_call(device: Device) -> Row:
                 os.read(from_cat, 1)
 
         ours, floor = median_seconds(calls, round_trips, rounds=21)
-    shown = (f"{seconds / CALLS_PER_ROUND * 1e6:.1f} µs" for seconds in (ours, floor))
-    return ("An empty call", *shown, f"{ours / floor:.2f}", "at most 5", ours <= 5 * floor)
+    shown, beside = (f"{seconds / CALLS_PER_ROUND * 1e6:.1f} µs" for seconds in (ours, floor))
+    return ("An empty call", shown, beside, f"{ours / floor:.2f}", "at most 5", ours <= 5 * floor)
 
 
 def read_whole(descriptor: int) -> None:
@@ -103,19 +104,22 @@ def transfers(device: Device, path: str, least: float) -> Iterator[Row]:
     def upload(size: int) -> None:
         device.call("nothing", tensor[:size])
 
-    with cat(stdout=subprocess.DEVNULL) as sink, cat("/dev/zero") as source:
+    with cat(stdout=subprocess.DEVNULL) as (sink,), cat("/dev/zero") as (_, source):
         directions: list[tuple[str, Callable[[int], object], Callable[[], object]]] = [
-            ("up", upload, partial(os.write, sink.stdin.fileno(), tensor)),
-            ("down", partial(device.call, "give"), partial(read_whole, source.stdout.fileno())),
+            ("up", upload, partial(os.write, sink, tensor.data)),
+            ("down", partial(device.call, "give"), partial(read_whole, source)),
         ]
         for direction, move, bare in directions:
             move(TENSOR_BYTES)
             ours, floor = median_seconds(partial(move, TENSOR_BYTES), bare, rounds=11)
-            rates = (f"{TENSOR_BYTES / seconds / 1e6:,.0f} MB/s" for seconds in (ours, floor))
+            rate, beside = (
+                f"{TENSOR_BYTES / seconds / 1e6:,.0f} MB/s" for seconds in (ours, floor)
+            )
             ratio = floor / ours
             yield (
                 f"64 MiB {direction}, {path}",
-                *rates,
+                rate,
+                beside,
                 f"{ratio:.2f}",
                 f"at least {least:g}",
                 ratio >= least,
@@ -133,9 +137,9 @@ def scaling(device: Device) -> Row:
     move(1)
     large, ten_small = median_seconds(partial(move, 1), partial(move, 10))
     small = ten_small / 10
-    shown = (f"{seconds * 1e3:.0f} ms" for seconds in (large, small))
+    shown, beside = (f"{seconds * 1e3:.0f} ms" for seconds in (large, small))
     title = "320 MiB there and back, beside 32 MiB"
-    return (title, *shown, f"{large / small:.2f}", "at most 12", large <= 12 * small)
+    return (title, shown, beside, f"{large / small:.2f}", "at most 12", large <= 12 * small)
 
 
 def memory_growth(device: Device) -> Row:
@@ -157,7 +161,7 @@ def measure(folder: Path) -> list[Row]:
         with project.connect() as device:
             rows = [empty_call(device), memory_growth(device)]
             # From here on the client takes the firmware for remote, and shares no memory.
-            device._line.link.local = False
+            device._line.link.local = False  # type: ignore[misc]
             rows += transfers(device, "through the pipe", 0.5)
         with project.connect() as device:
             return [*rows, *transfers(device, "through shared memory", 1), scaling(device)]
