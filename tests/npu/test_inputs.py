@@ -79,3 +79,12 @@ def test_a_stream_may_only_write_part_of_what_a_later_one_reads():
         builder.finish([y]), [case], "ethos-u55-128", keep_on_cpu="SLICE"
     )
     assert result.wrong() == []
+
+
+def test_a_shape_signature_left_from_before_an_edit_does_not_mislead_vela():
+    builder = ModelBuilder()
+    x = builder.input((1, 4, 6, 4), "int8", 0.1, signature=[-1, 4, 4, 4])
+    y = builder.tensor((1, 4, 6, 4), "int8", 0.2, signature=[-1, 4, 4, 4])
+    builder.operator("ADD", [x, x], y, "AddOptions")
+    case = {x.name: random_values(np.random.default_rng(0), x.shape, x.dtype)}
+    assert compare_with_reference(builder.finish([y]), [case], "ethos-u55-128").wrong() == []

@@ -85,7 +85,8 @@ def _run_vela_once(
     if request.shapes:
         data = model.with_shapes(data, label, request.shapes)
     # Vela would pass on a plan that it finds, in place of its own.
-    return run_vela(without_plan(data), label, request.target, options), read_model(data)
+    for_vela = model.without_signatures(without_plan(data))
+    return run_vela(for_vela, label, request.target, options), read_model(data)
 
 
 def _steps(

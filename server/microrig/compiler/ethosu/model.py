@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from microrig.compiler.tflite.reader import DamagedError, ModelFile, Node, read_
 from microrig.errors import CompileError
 
 _PLAN_HEADER_WORDS = 3
+# Places in the vtable of the schema's Tensor.
+_SHAPE_FIELD, _SIGNATURE_FIELD = 4, 18
 
 
 def is_for_npu(node: Node) -> bool:
@@ -33,8 +36,22 @@ def with_shapes(data: bytes, label: str, shapes: Mapping[str, Sequence[int]]) ->
         entry = graph.Tensors(index)
         if entry.ShapeLength() == len(tensor.shape) > 0:
             entry.ShapeAsNumpy()[:] = tensor.shape
-        if entry.ShapeSignatureLength() == len(tensor.shape) > 0:
-            entry.ShapeSignatureAsNumpy()[:] = tensor.shape
+    return bytes(copy)
+
+
+def without_signatures(data: bytes) -> bytes:
+    """Points each shape signature at the shape itself.
+
+    Regor believes the signature and tflite-micro the shape. Tools that edit models let them differ.
+    """
+    copy = bytearray(data)
+    graph = tflite.Model.GetRootAs(data, 0).Subgraphs(0)
+    for index in range(graph.TensorsLength()):
+        table = graph.Tensors(index)._tab
+        shape, signature = table.Offset(_SHAPE_FIELD), table.Offset(_SIGNATURE_FIELD)
+        if shape and signature:
+            place = table.Pos + signature
+            struct.pack_into("<I", copy, place, table.Indirect(table.Pos + shape) - place)
     return bytes(copy)
 
 
