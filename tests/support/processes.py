@@ -5,7 +5,8 @@ import time
 
 
 def _living():
-    listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat=,args="], text=True)
+    # Without -ww, ps cuts command lines at COLUMNS, which xdist sets.
+    listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,stat=,args="], text=True)
     rows = (line.split(None, 3) for line in listing.splitlines())
     return {int(row[0]): (int(row[1]), row[-1]) for row in rows if not row[2].startswith("Z")}
 

@@ -196,7 +196,7 @@ def _parent_and_command(pid: int) -> tuple[int, str]:
         parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
         words = Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ")
         return int(parent), " ".join(words.decode(errors="replace").split())
-    fields = _output_of("ps", "-o", "ppid=,command=", "-p", str(pid)).split()
+    fields = _output_of("ps", "-ww", "-o", "ppid=,command=", "-p", str(pid)).split()
     return (int(fields[0]), " ".join(fields[1:])) if fields and fields[0].isdecimal() else (0, "")
 
 
