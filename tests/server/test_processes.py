@@ -145,3 +145,25 @@ def test_all_ends_when_our_client_is_killed(project):
         family = family_with(client.pid, "build/firmware")
         client.kill()
     assert_all_end(family)
+
+
+def test_programs_start_while_another_thread_changes_the_environment():
+    """numpy does that as it loads. The thread never ends, so it gets a process of its own."""
+    script = """
+import os, threading
+from microrig.transport.process import run_program
+
+def churn():
+    while True:
+        for index in range(300):
+            os.putenv(f"PASSING_{index}", "1")
+            os.environ["FLICKERING"] = "1"
+            del os.environ["FLICKERING"]
+        for index in range(300):
+            os.unsetenv(f"PASSING_{index}")
+
+threading.Thread(target=churn, daemon=True).start()
+for _ in range(15):
+    assert "PASSING" not in run_program(["env"], timeout_sec=60)[1]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -79,6 +79,7 @@ class Child:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
+            env=_environment({}),
         )
         output, sink = os.pipe() if capture else (None, os.dup(2))
         try:
@@ -86,7 +87,7 @@ class Child:
                 self._guard.pid,
                 self.command,
                 cwd=cwd,
-                env=_environment(env) if env else None,
+                env=_environment(env or {}),
                 stdin=stdin,
                 stdout=sink if stdout is None else stdout,
                 stderr=sink,
@@ -208,7 +209,9 @@ def last_output(child: Child) -> str:
 
 
 def _environment(changes: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
+    """A copy: exec can fail while a thread changes the live one, as numpy's import does."""
+    merged = {**{name: os.environ.get(name) for name in os.environ}, **changes}
+    return {name: value for name, value in merged.items() if value is not None}
 
 
 def _start_in_group(group: int, command: list[str], **settings: object) -> subprocess.Popen[bytes]:
