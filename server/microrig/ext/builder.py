@@ -15,6 +15,7 @@ from microrig.ext.loader import check_import
 from microrig.ext.sdks import Sdk
 from microrig.project import cache
 from microrig.project.atomic import replacing_path
+from microrig.project.make import parse_dependencies
 from microrig.transport.deadline import Deadline
 
 _FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-DNDEBUG")
@@ -66,7 +67,7 @@ class Builder:
         """The compiler lists the headers each time, so one that newly hides another counts too."""
         rule = self._scratch / "headers.d"
         self._run(source, *self._compile_flags(source), "-M", "-MT", "x", "-MF", rule, source)
-        files = toolchain.parse_dependencies(os.fsdecode(rule.read_bytes()))
+        files = parse_dependencies(os.fsdecode(rule.read_bytes()))
         return cache.make_key(
             cache.program_identity(self._compiler),
             *_FLAGS,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import shutil
 import sys
@@ -78,10 +77,3 @@ def run_compiler(command: Sequence[str | Path], subject: str, deadline: Deadline
             f"{subject} does not build: {command[0]} {describe_status(status)}.\n{shown}"
         )
     return output
-
-
-def parse_dependencies(rule: str) -> list[Path]:
-    """The files after the colon in the make rule that `-M` writes."""
-    text = rule.partition(":")[2].replace("\\\n", " ")
-    words = re.findall(r"(?:\\[ \t]|[^ \t\n])+", text)
-    return [Path(re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$")) for word in words]

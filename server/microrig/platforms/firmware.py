@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 from microrig.errors import BuildError, UsageError
@@ -140,7 +141,7 @@ class FirmwareHandler(PlatformHandler):
             ).run(
                 self.archive,
                 lambda *arguments: self.make(options, *arguments),
-                cacheable=not _names_outside_files(options),
+                cacheable=not _names_outside_files(options, variables),
             )
         if options["verbose"]:
             print(outcome, file=sys.stderr)
@@ -215,8 +216,9 @@ def _signature_initializers(archive: ArchiveInfo) -> str:
     )
 
 
-def _names_outside_files(options: Options) -> bool:
-    from microrig.project.make import split_flags
+def _names_outside_files(options: Options, variables: MakeVariables) -> bool:
+    """The user's flags may name no file at all. The platform's may name the project's own."""
+    from microrig.project.make import as_words, split_flags
 
     words = [word for name in ("cflags", "ldflags") for word in split_flags(name, options[name])]
     return any(
@@ -224,4 +226,8 @@ def _names_outside_files(options: Options) -> bool:
         or not word.startswith("-")
         or (os.sep in word and not word.startswith("-D"))
         for word in words
-    )
+    ) or any(_names_absolute_path(word) for value in variables.values() for word in as_words(value))
+
+
+def _names_absolute_path(flag: str) -> bool:
+    return "/" in flag and bool(re.match(r"(?:@|-(?!D)[\w-]+(?:.*[=,])?)/", flag))

@@ -17,7 +17,7 @@ from microrig.project.atomic import replacing
 from microrig.project.cache.keys import search_path_digest
 from microrig.project.footprint import model_footprint
 from microrig.project.glue import GLUE_SUFFIX
-from microrig.project.make import BUILD_DIR, CONFIG_FILE, Variables
+from microrig.project.make import BUILD_DIR, CONFIG_FILE, Variables, as_words, parse_dependencies
 from microrig.project.marker import MARKER_FILE
 from microrig.protocol.handler import LAUNCH_SCRIPT, SERVER_SCRIPT
 
@@ -61,7 +61,6 @@ class FirmwareBuild:
         rules = [name for name in self._files if _is_rules(name)]
         words = {name: _words(name, value) for name, value in variables.items()}
         flags = [word for each in words.values() for word in each]
-        self._flags_reach_outside = any(map(_names_absolute_path, flags))
         self._tools = cache.make_key(
             *toolchain,
             self._inherited_cxx(variables),
@@ -88,7 +87,7 @@ class FirmwareBuild:
     def run(self, archive: ArchiveInfo, make: Callable[..., None], *, cacheable: bool) -> str:
         """Builds, and says how. Flags that name outside files make a build not `cacheable`."""
         with self._cache:
-            return self._run(archive, make, cacheable and not self._flags_reach_outside)
+            return self._run(archive, make, cacheable)
 
     def _run(self, archive: ArchiveInfo, make: Callable[..., None], cacheable: bool) -> str:
         last = read_record(self._root)
@@ -148,11 +147,7 @@ class FirmwareBuild:
     def _files_read(self, objects_dir: str) -> set[str]:
         """The sources and headers of the objects, from the rules that the compiler wrote."""
         rules = (os.fsdecode(path.read_bytes()) for path in self._path(objects_dir).rglob("*.d"))
-        lines = (
-            rule.replace("\\\n", " ").replace("\\ ", "\0").partition("\n")[0] for rule in rules
-        )
-        names = {name for line in lines for name in line.partition(":")[2].split()}
-        return {os.path.normpath(name.replace("\0", " ")) for name in names}
+        return {os.path.normpath(file) for rule in rules for file in parse_dependencies(rule)}
 
     def _restore_firmware(self) -> bool:
         restored = all(
@@ -224,12 +219,8 @@ def _is_rules(name: str) -> bool:
 
 def _words(name: str, value: str | int | Sequence[str]) -> list[str]:
     """A compiler counts by its identity, not by where it is installed."""
-    words = [str(value)] if isinstance(value, (str, int)) else list(value)
+    words = as_words(value)
     return [*map(os.path.basename, words[:1]), *words[1:]] if name in ("CC", "CXX") else words
-
-
-def _names_absolute_path(flag: str) -> bool:
-    return "/" in flag and bool(re.match(r"(?:@|-(?!D)[\w-]+(?:.*[=,])?)/", flag))
 
 
 def _compiler_environment() -> Iterator[str]:

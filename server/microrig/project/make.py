@@ -34,9 +34,13 @@ _ERROR_LINES = 15
 _OUTER_MAKE = dict.fromkeys(("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEFILES", "GNUMAKEFLAGS"))
 
 
+def as_words(value: str | int | Sequence[str]) -> list[str]:
+    return [str(value)] if isinstance(value, (str, int)) else list(value)
+
+
 def _make_words(value: str | int | Sequence[str]) -> str:
     """Text that reaches a recipe's command as exactly these words."""
-    words = [str(value)] if isinstance(value, (str, int)) else list(value)
+    words = as_words(value)
     for word in words:
         if not word.isprintable():
             raise UsageError(f"{word!r} has a control character, which make cannot be given.")
@@ -61,6 +65,13 @@ def split_flags(option: str, text: str | None) -> list[str]:
         return shlex.split(text or "")
     except ValueError as error:
         raise UsageError(f"The option '{option}' is badly quoted: {error}.") from None
+
+
+def parse_dependencies(rules: str) -> list[Path]:
+    """The files after the colon in the first rule that a compiler's `-M` or `-MMD` writes."""
+    first = rules.replace("\\\n", " ").partition("\n")[0]
+    words = re.findall(r"(?:\\[ \t]|[^ \t])+", first.partition(":")[2])
+    return [Path(re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$")) for word in words]
 
 
 @contextmanager
