@@ -12,6 +12,8 @@ from microrig.project import cache
 from tests.cache.hub_stand_in import WRITE_TOKEN, Hub
 from tests.support import handmade_archives as made
 from tests.support import needs
+from tests.support.ports import free_port, is_listening
+from tests.support.processes import eventually
 from tests.support.command import microrig
 from tests.support.processes import assert_all_end, descendants
 
@@ -61,8 +63,7 @@ def hub(hub_server):
 
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = probe.getsockname()
+    port = free_port()
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(tmp_path),
@@ -71,21 +72,15 @@ def s3(tmp_path, monkeypatch):
         "MINIO_BROWSER": "off",
         "MINIO_UPDATE": "off",
     }
-    command = [needs.program("minio"), "server", "--quiet", "--address", "{}:{}".format(*address)]
+    command = [needs.program("minio"), "server", "--quiet", "--address", f"127.0.0.1:{port}"]
     with subprocess.Popen([*command, tmp_path / "minio"], env=environment) as server:
         try:
-            while not listening(address):
-                assert server.poll() is None
-                time.sleep(0.1)
-            monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*address))
+            eventually(lambda: is_listening(port) or server.poll() is not None)
+            assert server.poll() is None
+            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
             yield "s3://team/microrig"
         finally:
             server.kill()
-
-
-def listening(address):
-    with socket.socket() as probe:
-        return probe.connect_ex(address) == 0
 
 
 @pytest.mark.parametrize("kind", ["folder", "s3", "hub"])

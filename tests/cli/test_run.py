@@ -164,7 +164,7 @@ def test_a_signal_in_mid_build_leaves_nothing(number, tmp_path):
         [sys.executable, "-m", "microrig", *arguments],
         env={**os.environ, "TMPDIR": str(folder)},
     ) as run:
-        eventually(lambda: "sleep 500" in descendants(run.pid).values(), 120)
+        eventually(lambda: "sleep 500" in descendants(run.pid).values())
         children = descendants(run.pid)
         run.send_signal(number)
     assert run.returncode == 128 + number

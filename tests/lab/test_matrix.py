@@ -51,13 +51,13 @@ class Cluster(ExitStack):
     def start_scheduler(self, found):
         command = [*DASK, "scheduler", *LOOPBACK, "--port=0", "--scheduler-file", found]
         self.scheduler = self.enter_context(Child(command))
-        eventually(lambda: found.exists() and found.read_text().rstrip().endswith("}"), 120)
+        eventually(lambda: found.exists() and found.read_text().rstrip().endswith("}"))
         self.address = json.loads(found.read_text())["address"]
 
     def start_worker(self, *flags, env=None):
         command = [*DASK, "worker", self.address, *LOOPBACK, "--no-nanny", "--nthreads=1", *flags]
         worker = self.enter_context(Child(command, env=env))
-        eventually(lambda: "Registered to" in worker.tail(50), 120)
+        eventually(lambda: "Registered to" in worker.tail(50))
         return worker
 
 

@@ -12,7 +12,7 @@ import pytest
 from microrig.lab import leases
 from microrig.lab.lab_file import read_lab
 from microrig.transport.deadline import Deadline
-from tests.support import needs
+from tests.support import needs, processes
 from tests.support.attached_board import needs_board
 from tests.support.processes import assert_all_end, descendants, eventually
 
@@ -91,11 +91,11 @@ def test_only_lab_failures_are_retried_and_they_are_reported_apart(suite):
 
 def test_a_test_moves_off_a_board_that_dies_under_a_users_fixture(suite):
     needs_board("mps2-an386")
-    needs.modules("psutil")
+    processes.copy_to(suite.folder)
     suite.write(
         "test_it.py",
         """
-        import psutil, pytest
+        import os, signal, pytest, processes
 
         @pytest.fixture
         def device(rig):
@@ -104,9 +104,9 @@ def test_a_test_moves_off_a_board_that_dies_under_a_users_fixture(suite):
 
         class TestProbe:
             def test_it(self, device):
-                for child in psutil.Process().children(recursive=True):
-                    if device.name == "left" and "qemu" in child.name():
-                        child.kill()
+                if device.name == "left":
+                    (emulator,) = processes.running("qemu-system")
+                    os.kill(emulator, signal.SIGKILL)
                 assert device.call("probe") == 7
         """,
     )
@@ -162,7 +162,7 @@ def test_a_wait_is_announced_at_once_and_ctrl_c_leaves_nothing(suite):
     ) as run:
         with closing(lease):
             assert any("'left' is held by nightly job" in line for line in run.stderr)
-        eventually((suite.folder / "holding").exists, 120)
+        eventually((suite.folder / "holding").exists)
         children = descendants(run.pid)
         run.send_signal(signal.SIGINT)
         assert "Traceback" not in run.stderr.read()
@@ -206,19 +206,18 @@ def test_tests_that_each_need_both_boards_do_not_deadlock(suite):
 @pytest.mark.timeout(1800)
 def test_four_workers_share_two_emulated_boards_and_survive_a_kill(suite):
     needs_board("mps2-an386")
-    needs.modules("psutil")
+    processes.copy_to(suite.folder)
     suite.write(
         "test_it.py",
         """
-        import json, os, signal, time, psutil, pytest
+        import json, os, signal, time, pytest, processes
 
         @pytest.mark.parametrize("number", range(201))
         def test_turn(rig, number):
             with rig.deploy("probe.tar") as device:
                 began = time.time()
                 assert device.call("probe") == 7
-                children = psutil.Process().children(recursive=True)
-                emulators = [child.pid for child in children if "qemu" in child.name()]
+                emulators = processes.running("qemu-system")
                 with open("turns", "a") as turns:
                     print(json.dumps([device.name, began, time.time(), emulators]), file=turns)
                 if number == 20:

@@ -18,7 +18,8 @@ from microrig.transport.process import Child
 from microrig.transport.serial_link import LineSettings, SerialTransport
 from tests.support import needs
 from tests.support.attached_board import attached_board
-from tests.support.cables import ser2net, wait_for
+from tests.support.cables import ser2net
+from tests.support.processes import eventually
 
 
 @pytest.fixture(scope="module")
@@ -137,11 +138,11 @@ def test_a_killed_job_frees_its_board_and_until_then_is_named(built):
         with Child(
             [sys.executable, "-m", "microrig", "monitor", project.directory, *options]
         ) as job:
-            wait_for(lambda: "Listening" in job.tail())
+            eventually(lambda: "Listening" in job.tail())
             with pytest.raises(LinkError, match=rf"held by .*process {job.pid} \(.*monitor"):
                 project.connect()
             os.kill(job.pid, signal.SIGKILL)
-            wait_for(lambda: can_open(board.port))
+            eventually(lambda: can_open(board.port))
         with project.connect() as device:
             assert device.call("count_calls") == 1
 

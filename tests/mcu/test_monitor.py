@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from microrig.platforms.mcu.console import Console
 from microrig.transport.process import Child
 from tests.support import command
-from tests.support.cables import wait_for
+from tests.support.processes import eventually
 
 
 def frame(kind, body):
@@ -57,9 +57,9 @@ def test_no_noise_hides_the_next_log_or_reaches_the_terminal(noise):
 def test_monitor_stamps_each_line_and_stops_at_ctrl_c(built, cable):
     options = ["-O", "flash_runner=none", "-O", f"port={cable.path}"]
     with Child([sys.executable, "-m", "microrig", "monitor", built("mps2-an386"), *options]) as job:
-        wait_for(lambda: "Listening" in job.tail())
+        eventually(lambda: "Listening" in job.tail())
         cable.board.write(b"prompt> " + frame(3, b"sensor ready"), 5)
-        wait_for(lambda: "sensor ready" in job.tail())
+        eventually(lambda: "sensor ready" in job.tail())
         kill(job.pid, signal.SIGINT)
         assert job.wait(60) == 0
         stamp = r"\d\d:\d\d:\d\d\.\d{3}  "

@@ -23,7 +23,8 @@ from microrig.transport.serial_link import LineSettings, SerialTransport
 from microrig.workflow.project import open_link
 from tests.support import command, needs
 from tests.support.attached_board import attached_board
-from tests.support.cables import Cable, read_exactly, wait_for
+from tests.support.cables import Cable, read_exactly
+from tests.support.processes import assert_all_end, eventually
 
 EXAMPLE = needs.REPO / "examples/stm32f405/stm32f405.toml"
 GDB = "gdb-multiarch -nx -batch -ex"
@@ -153,14 +154,6 @@ def edit_board(desk, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def is_running(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as stat:
-            return stat.read().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 def test_a_missing_tool_is_named_before_any_work(desk, monkeypatch):
     with pytest.raises(MissingDependencyError, match="'no-such-flasher' was not found"):
         desk.flash(flash_command="no-such-flasher {hex}")
@@ -181,7 +174,7 @@ def test_a_hanging_tool_is_killed_with_its_children(desk):
         desk.flash(flash_command="./hang", flash_timeout_sec=3)
     pids = (desk.folder / "pids").read_text().split()
     assert len(pids) == 2
-    wait_for(lambda: not any(map(is_running, pids)))
+    assert_all_end([int(pid) for pid in pids])
 
 
 def test_a_failing_tool_is_a_flash_error_with_its_output(desk):
@@ -294,7 +287,7 @@ def test_a_port_that_vanishes_after_flashing_is_found_under_its_new_name(
             with suppress(IoTimeoutError):
                 return link.read(1, 0.1) == b"!"
 
-        wait_for(answers)
+        eventually(answers)
         after.pull()  # The board has spoken, so from now on a hang-up is final.
         with pytest.raises(TransportClosedError, match=f"{after.path} closed"):
             read_exactly(link, 1000)
@@ -381,7 +374,7 @@ def test_a_reset_through_gdb_shows_the_boards_start_or_says_that_it_failed(built
             project.connect().close()  # The first start has gone by.
             console = Console()
             with open_link(project, {"reset": True}) as link:
-                wait_for(lambda: "[the runtime started]" in console.feed(link.read(99, 60)))
+                eventually(lambda: "[the runtime started]" in console.feed(link.read(99, 60)))
         path = folder / "board.toml"
         path.write_text(path.read_text().replace("monitor system_reset", "monitor reset"))
         with (

@@ -16,7 +16,8 @@ from microrig.protocol.errors import IoTimeoutError, TransportClosedError
 from microrig.transport.process import Child
 from microrig.transport.serial_link import LineSettings, open_serial
 from microrig.transport.serial_ports import PortChoice, find_port
-from tests.support.cables import Cable, read_exactly, ser2net, wait_for
+from tests.support.cables import Cable, read_exactly, ser2net
+from tests.support.processes import eventually
 from tests.support.needs import REPO
 
 ST_LINK = [(0x0483, 0x374B)]
@@ -102,7 +103,7 @@ def test_the_second_process_is_told_who_holds_the_port_until_that_one_is_killed(
         "print('holding', flush=True); time.sleep(600)"
     )
     with Child([sys.executable, "-c", script, cable.path]) as holder:
-        wait_for(lambda: "holding" in holder.tail())
+        eventually(lambda: "holding" in holder.tail())
         with pytest.raises(LinkError, match=rf"held by process {holder.pid} \(.*import serial"):
             connect(cable.path)
         os.kill(holder.pid, signal.SIGKILL)

@@ -9,7 +9,7 @@ import microrig
 from microrig.compat import enable_tvm_micro
 from microrig.resources import TEMPLATES_DIR
 from tests.compat.conftest import OLD_TEMPLATE
-from tests.support import command, needs
+from tests.support import command, needs, processes
 from tests.support.relay import run_with_relay_tvm
 
 HOST = TEMPLATES_DIR / "host"
@@ -49,6 +49,12 @@ FROM_ARCHIVE = """
     project.build()
     project.flash()
 """
+
+
+def run_on_add_operator(script, folder, template=HOST):
+    archive = needs.shared("archives/add_operator.tar")
+    processes.copy_to(folder)
+    return run_with_relay_tvm(FROM_ARCHIVE + script, folder, template=template, archive=archive)
 
 
 def test_the_graph_executors_and_the_time_evaluator(tmp_path):
@@ -114,34 +120,32 @@ def test_an_operator_is_called_and_timed_and_its_arrays_are_freed(tmp_path):
         gc.collect()  # The exceptions' frames hold arrays too.
         assert free_memory() == before
     """
-    archive = needs.shared("archives/add_operator.tar")
-    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive)
-    assert "[6, 7]" in output
+    assert "[6, 7]" in run_on_add_operator(script, tmp_path)
 
 
 def test_a_dead_firmware_is_an_error_and_leaves_no_process(tmp_path):
     script = """
-    import psutil
+    import psutil, signal
+    from processes import assert_all_end, descendants, eventually, running
     with tvm.micro.Session(project.transport()) as session:
         library = session.get_system_lib()
-        for child in psutil.Process().children(recursive=True):
-            if child.name() == "firmware":
-                child.kill()
+        family = descendants(os.getpid())
+        (firmware,), (bridge,) = running("build/firmware"), running("rpc_bridge.py")
+        os.kill(firmware, signal.SIGKILL)
         try:
             library["add"]
         except tvm.error.TVMError as error:
             print(error)
-    bridges = [c for c in psutil.Process().children() if "rpc_bridge" in " ".join(c.cmdline())]
-    assert not psutil.wait_procs(bridges, timeout=30)[1]
+    assert_all_end(family)
+    eventually(lambda: not psutil.pid_exists(bridge))  # Not even as a zombie.
     """
-    archive = needs.shared("archives/add_operator.tar")
-    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive)
-    assert "SIGKILL" in output
+    assert "SIGKILL" in run_on_add_operator(script, tmp_path)
 
 
 def test_resets_and_silence_are_reported_in_microtvms_words(tmp_path):
     script = """
-    import psutil
+    import signal
+    from processes import running
     from tvm.micro.transport import TransportTimeouts
 
     def attempt(action):
@@ -157,19 +161,17 @@ def test_resets_and_silence_are_reported_in_microtvms_words(tmp_path):
     with new_session(0, 0, 0) as session:
         attempt(session._rpc.get_function("tvm.testing.reset_server"))
 
+    earlier = set(running("build/firmware"))
     with new_session(0, 0, 5) as session:
-        for child in psutil.Process().children(recursive=True):
-            if child.status() != "zombie" and child.name() == "firmware":
-                child.suspend()
+        (firmware,) = set(running("build/firmware")) - earlier
+        os.kill(firmware, signal.SIGSTOP)
         attempt(session.get_system_lib)
 
     session = new_session(0.1, 0.3, 0)
     session.transport_context_manager.write = lambda data, timeout_sec: None
     attempt(session.__enter__)
     """
-    archive = needs.shared("archives/add_operator.tar")
-    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, template=HOST, archive=archive)
-    reset, silence, handshake = output.splitlines()
+    reset, silence, handshake = run_on_add_operator(script, tmp_path).splitlines()
     assert reset.startswith("True") and "remote device terminated connection" in reset
     assert silence.startswith("False") and "MicroSessionTimeoutError: failed to read" in silence
     assert "MicroSessionTimeoutError: session start handshake failed" in handshake
@@ -193,18 +195,14 @@ def test_a_template_written_for_microtvm_gets_our_runtime(tmp_path):
 
 def test_an_exported_template_serves_a_tvm_in_another_python(tmp_path):
     script = """
-    import psutil
-    print([child.cmdline()[0] for child in psutil.Process().children()])
+    from processes import descendants
+    print(*descendants(os.getpid()).values(), sep="\\n")
     with tvm.micro.Session(project.transport()) as session:
         assert session.get_system_lib()["add"]
     """
     command.microrig("template", "host", "--export", tmp_path / "exported")
-    values = {
-        "template": tmp_path / "exported",
-        "archive": needs.shared("archives/add_operator.tar"),
-    }
-    output = run_with_relay_tvm(FROM_ARCHIVE + script, tmp_path, **values)
-    assert repr(sys.executable) in output and needs.relay_python() not in output
+    output = run_on_add_operator(script, tmp_path, tmp_path / "exported")
+    assert f"{sys.executable} " in output and needs.relay_python() not in output
 
 
 def test_an_archive_from_our_compiler(tmp_path):

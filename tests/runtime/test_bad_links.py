@@ -14,6 +14,7 @@ from microrig.protocol.errors import IoTimeoutError
 from microrig.transport.faults import FaultyTransport
 from microrig.transport.pipe import PipeTransport
 from tests.runtime import reference, rig
+from tests.support.patience import impatient
 
 IMAGE = np.random.default_rng(3).integers(0, 256, (4, 250), np.uint8)
 
@@ -81,17 +82,10 @@ def test_no_frame_is_longer_than_the_receive_window(boot):
     assert max(map(len, writes)) == 32
 
 
-def impatient(device, silence_sec):
-    """The session starts with generous limits, so that a loaded machine cannot fail the test."""
-    channel = device._remote.channel
-    channel._patience = channel._patience._replace(silence_sec=silence_sec)
-    return device
-
-
 def test_a_long_call_is_not_silence(boot):
     device = Device(rig.Link(boot(), "reliable"))
     device.call("sleep_ms", 0)
-    assert impatient(device, 2).call("sleep_ms", 2500) is None
+    assert impatient(device, silence_sec=2).call("sleep_ms", 2500) is None
     assert device.retransmissions == 0
 
 
@@ -101,7 +95,7 @@ def test_silence_ends_long_before_the_call_timeout(boot):
     device.call("echo")
     transport.on_write = lambda data: b""
     with pytest.raises(IoTimeoutError, match=r"calling echo: no reply came in 0\.3 s"):
-        impatient(device, 0.3).call("echo")
+        impatient(device, silence_sec=0.3).call("echo")
 
 
 def test_a_reset_is_named_even_if_its_announcement_is_lost(boot):
@@ -167,7 +161,7 @@ def test_damage_on_a_plain_link_ends_in_an_error(boot, direction, position, kind
     device = Device(link)
     device.call("echo")
     if message == "stalled":
-        device._remote.channel._patience = device._remote.channel._patience._replace(call_sec=0.3)
+        impatient(device, call_sec=0.3)
     setattr(transport, direction, at_byte(position, DAMAGE[kind]))
     with pytest.raises(LinkError, match=message):
         device.call("echo")

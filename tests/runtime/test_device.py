@@ -11,6 +11,7 @@ from microrig.errors import DeviceError, LinkError, UsageError
 from microrig.project.archive import TensorInfo
 from microrig.protocol.errors import IoTimeoutError
 from tests.runtime import rig
+from tests.support.patience import impatient
 
 IMAGE = np.random.default_rng(1).integers(0, 256, (4, 250), np.uint8)
 
@@ -181,8 +182,7 @@ def test_a_crash_gives_its_signal_and_last_output(device):
 def test_a_stall_gives_the_phase_and_the_last_bytes(boot, mode):
     device = Device(rig.Link(boot(), mode))
     device.call("sleep_ms", 0)
-    channel = device._remote.channel
-    channel._patience = channel._patience._replace(call_sec=0.2)
+    impatient(device, call_sec=0.2)
     with pytest.raises(IoTimeoutError, match=r"stalled while calling sleep_ms.* received: \w\w "):
         device.call("sleep_ms", 600_000)
     assert "sent: " in device.recent_traffic()

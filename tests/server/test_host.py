@@ -17,6 +17,7 @@ from microrig.transport.client import Client
 from microrig.transport.link import Link
 from tests.support import handmade_archives as made
 from tests.support import needs
+from tests.support.patience import impatient
 from tests.support.processes import assert_all_end, descendants, eventually
 
 CRASH = 'printf("about to fail\\n"); abort();'
@@ -133,10 +134,10 @@ def test_the_firmware_can_be_told_to_reset(built):
 
 def test_closing_ends_firmware_that_is_stuck(built):
     client = built(made.operator("for (;;) sleep(1);"))
-    with Device(client.open_link(), None, timeout=0.3) as device:
+    with Device(client.open_link(), None) as device:
         family = descendants(client.pid)
         with pytest.raises(MicrorigError, match=r"0\.3"):
-            device.call("probe")
+            impatient(device, call_sec=0.3).call("probe")
     assert_all_end(family)
 
 

@@ -10,7 +10,8 @@ from microrig.platforms.mcu.emulator import console_arguments
 from microrig.resources import TEMPLATES_DIR
 from microrig.transport.process import Child
 from tests.support import needs
-from tests.support.cables import Cable, wait_for
+from tests.support.cables import Cable
+from tests.support.processes import eventually
 
 PROGRAMS = {
     "mps2-an386": ("arm-none-eabi-gcc", "qemu-system-arm"),
@@ -48,6 +49,6 @@ def attached_board(name):
         command = [*emulator, *console_arguments(cable.master), *debug, "-gdb", "chardev:stub"]
         with Child(command, pass_fds=[cable.master]) as qemu:
             cable.pull()  # QEMU has its own copy of this end.
-            wait_for(lambda: os.path.exists(stub) or qemu.wait(0) is not None)
+            eventually(lambda: os.path.exists(stub) or qemu.wait(0) is not None)
             assert qemu.wait(0) is None, qemu.tail()
             yield AttachedBoard(cable.path, stub, qemu)

@@ -1,14 +1,14 @@
 """Serial cables for tests: a pty, and a real ser2net in front of one."""
 
 import os
-import socket
-import time
 import tty
 from contextlib import contextmanager
 
 from microrig.transport.pipe import PipeTransport
 from microrig.transport.process import Child
 from tests.support import needs
+from tests.support.ports import free_port
+from tests.support.processes import eventually
 
 
 class Cable:
@@ -38,19 +38,10 @@ def read_exactly(transport, count, timeout_sec=30):
     return data
 
 
-def wait_for(condition, timeout_sec=60):
-    deadline = time.monotonic() + timeout_sec
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-
-
 @contextmanager
 def ser2net(folder, path, scheme):
     """Serves the port on loopback. Gives its pyserial URL and the server's process."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        number = probe.getsockname()[1]
+    number = free_port()
     accepter = "telnet(rfc2217),tcp" if scheme == "rfc2217" else "tcp"
     config = folder / "ser2net.yaml"
     config.write_text(
@@ -60,7 +51,7 @@ def ser2net(folder, path, scheme):
         "  options:\n    chardelay: false\n"
     )
     with Child([needs.program("ser2net"), "-n", "-d", "-u", "-c", config]) as server:
-        wait_for(lambda: _is_listening(number) or server.wait(0) is not None)
+        eventually(lambda: _is_listening(number) or server.wait(0) is not None)
         assert server.wait(0) is None, server.tail()
         # A pty has no DTR or RTS to set.
         query = "?ign_set_control&timeout=30" if scheme == "rfc2217" else ""

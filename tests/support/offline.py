@@ -32,9 +32,3 @@ def loopback_only():
         finally:
             if libc.setns(outside.fileno(), _CLONE_NEWNET) != 0:
                 raise OSError(os.strerror(ctypes.get_errno()))
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]

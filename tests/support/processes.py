@@ -1,5 +1,7 @@
 """Watches processes come and go, through ps, which Linux and macOS share."""
 
+import os
+import shutil
 import subprocess
 import time
 
@@ -19,7 +21,12 @@ def descendants(pid):
     return found
 
 
-def eventually(condition, seconds=30):
+def running(text):
+    """The ids of this process's living descendants that have `text` in their command line."""
+    return [pid for pid, command in descendants(os.getpid()).items() if text in command]
+
+
+def eventually(condition, seconds=120):
     """The condition's first true value. The limit only tells "ends" from "hangs"."""
     end = time.monotonic() + seconds
     while not (value := condition()):
@@ -28,6 +35,11 @@ def eventually(condition, seconds=30):
     return value
 
 
+def copy_to(folder):
+    """Lets a script there import this module. psutil raises if a child ends as it is looked at."""
+    shutil.copy(__file__, folder)
+
+
 def assert_all_end(pids):
     assert pids
-    eventually(lambda: not set(pids) & _living().keys())
+    eventually(lambda: not set(pids) & _living().keys(), 30)

@@ -22,9 +22,9 @@ from microrig.protocol.handler import TransportTimeouts
 from microrig.transport.deadline import Deadline
 from microrig.transport.process import Child
 from tests.support import command, needs
-from tests.support.offline import free_port
+from tests.support.ports import free_port, is_listening
+from tests.support.processes import eventually
 from tests.tpu.projects import assert_answers
-from tests.tpu.test_remote import is_listening, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800), pytest.mark.usefixtures("offline")]
 
@@ -81,7 +81,7 @@ def registry(tmp_path, monkeypatch):
     settings = {"version": "0.1", "storage": storage, "http": {"addr": address}}
     (tmp_path / "registry.yml").write_text(json.dumps(settings))
     with Child([needs.program("docker-registry"), "serve", tmp_path / "registry.yml"]):
-        wait_for(lambda: is_listening(port))
+        eventually(lambda: is_listening(port))
         yield address
     buildah("rm", "--all")
     for folder in ("images", "registry", "root"):

@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -16,22 +15,11 @@ import microrig
 from microrig.errors import FlashError, LinkError, MissingDependencyError, UsageError
 from microrig.transport.process import Child
 from tests.support import needs
-from tests.support.offline import free_port
+from tests.support.ports import free_port, is_listening
+from tests.support.processes import assert_all_end, descendants, eventually
 from tests.tpu.projects import assert_answers
 
 pytestmark = pytest.mark.usefixtures("offline")
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture
@@ -52,27 +40,13 @@ def sshd(tmp_path):
     prefix = [needs.program("ssh"), "-F", "none", "-i", str(tmp_path / "user"), "-p", str(port)]
     prefix += [*(f"-o{setting}" for setting in settings), f"{getpass.getuser()}@127.0.0.1"]
     with Child([needs.program("sshd"), "-D", "-e", "-f", tmp_path / "sshd_config"]) as server:
-        wait_for(lambda: is_listening(port))
+        eventually(lambda: is_listening(port))
         yield server, shlex.join(prefix)
 
 
 def options_for(remote, tmp_path):
     folder = str(tmp_path / "the target's $folder")
     return {"remote": remote, "python": sys.executable, "install_dir": folder, "execute": "cpu"}
-
-
-def descendants(pid):
-    listed = subprocess.check_output(["ps", "-e", "-o", "pid=,ppid="], text=True)
-    parents = dict(map(int, line.split()) for line in listed.splitlines())
-    found = [pid]
-    for each in found:
-        found += [child for child, parent in parents.items() if parent == each]
-    return found[1:]
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout[:1] not in ("", "Z")
 
 
 def test_flash_and_run_over_ssh_until_the_connection_drops(built, sshd, tmp_path):
@@ -91,7 +65,7 @@ def test_flash_and_run_over_ssh_until_the_connection_drops(built, sshd, tmp_path
             os.kill(connection, signal.SIGKILL)
             with pytest.raises(LinkError, match=r"connection to the worker was lost: `\S*ssh "):
                 assert_answers(device)
-        wait_for(lambda: not is_running(worker))
+        assert_all_end([worker])
         server.stop()
         with pytest.raises(FlashError, match="Connection refused"):
             project.flash()
@@ -180,15 +154,15 @@ def test_flash_and_run_through_srun(built, tmp_path, monkeypatch):
     files = {"socket": munge, "key-file": key, "pid-file": "pid", "seed-file": "seed"}
     munged = [needs.program("munged"), "--foreground", "--force"]
     with Child([*munged, *(f"--{name}={tmp_path / path}" for name, path in files.items())]):
-        wait_for(munge.exists)
+        eventually(munge.exists)
         with (
             Child([needs.program("slurmctld"), "-D"]),
             Child([needs.program("slurmd"), "-D", "-N", "one"]),
             microrig.open_project(built, options=options_for("srun", tmp_path)) as project,
         ):
-            wait_for(lambda: is_listening(controller) and is_listening(node))
+            eventually(lambda: is_listening(controller) and is_listening(node))
             project.flash()
             with project.connect() as device:
                 assert_answers(device)
                 assert subprocess.check_output(["squeue", "-h", "-o", "%T"]) == b"RUNNING\n"
-            wait_for(lambda: subprocess.check_output(["squeue", "-h"]) == b"")
+            eventually(lambda: subprocess.check_output(["squeue", "-h"]) == b"")
