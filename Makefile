@@ -6,22 +6,27 @@ BUILD_INPUTS := setup.cfg setup.py $(shell find crt native -name '*.[ch]' -o -na
 # Relay-era TVM exists only for Python 3.10.
 PYTHON_310 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.10.*/bin/python) python3.10)
 
-.PHONY: demo test lint bench relay-env check-install clean
+.PHONY: demo test test-libtpu lint bench relay-env check-install clean
 
 demo: .venv/has-tvm
 	$(BIN)/python examples/digits/demo.py
 
-test: .venv/has-everything
+test: .venv/has-tools
 	$(BIN)/python -m pytest -n auto --dist loadfile -ra $(PYTEST_FLAGS)
 
-lint: .venv/has-everything
+# libtpu is proprietary, and not every package index serves it.
+test-libtpu: .venv/has-tools
+	$(BIN)/pip install --quiet -e '.[tpu]'
+	$(BIN)/python -m pytest -m 'libtpu and not slow' -ra $(PYTEST_FLAGS)
+
+lint: .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	MYPYPATH=template_project/tpu $(BIN)/mypy --package worker
 	$(BIN)/lint-imports
 
-bench: .venv/has-everything .venv-relay/ready
+bench: .venv/has-tools .venv-relay/ready
 	$(BIN)/python -m benchmarks $(if $(TEMPLATE),--template "$$TEMPLATE") $(BENCH_FLAGS)
 
 relay-env: .venv-relay/ready
@@ -39,8 +44,8 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet -e '.[tvm]'
 	touch $@
 
-.venv/has-everything: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet -e '.[tvm,npu,tpu,lab,cache,test]'
+.venv/has-tools: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[tvm,npu,lab,cache,test]'
 	touch .venv/has-tvm $@
 
 .venv-relay/ready: $(BUILD_INPUTS)

@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.support import needs
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -12,6 +14,11 @@ def pytest_configure():
     # A background job ignores SIGINT, and so would the programs that tests interrupt.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("libtpu"):
+        needs.modules("libtpu")
 
 
 @pytest.fixture(scope="session", autouse=True)

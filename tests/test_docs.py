@@ -30,7 +30,7 @@ def each(pages):
 
 @each([page for page in PAGES if runnable_blocks(page)])
 def test_the_examples_run(page, tmp_path, monkeypatch):
-    needs.modules("tvm", "tflite_micro", "fsspec", "ethosu", "libtpu")
+    needs.modules("tvm", "tflite_micro", "fsspec", "ethosu", "yaml")
     for board in PROGRAMS:
         needs_board(board)
     (tmp_path / "examples").symlink_to(needs.REPO / "examples")

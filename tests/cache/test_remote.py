@@ -4,7 +4,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -12,10 +11,9 @@ from microrig.project import cache
 from tests.cache.hub_stand_in import WRITE_TOKEN, Hub
 from tests.support import handmade_archives as made
 from tests.support import needs
-from tests.support.ports import free_port, is_listening
-from tests.support.processes import eventually
 from tests.support.command import microrig
-from tests.support.processes import assert_all_end, descendants
+from tests.support.ports import free_port, is_listening
+from tests.support.processes import assert_all_end, descendants, eventually
 
 KEY = cache.make_key("one")
 S3_USER, S3_PASSWORD = "test-user", "test-password"

@@ -70,8 +70,9 @@ def test_a_tpu_project_and_its_archive_open(stored):
 
 
 @pytest.mark.slow
+@pytest.mark.libtpu
 def test_a_tpu_project_runs(stored):
-    needs.modules("jax", "libtpu", "pybind11")
+    needs.modules("jax", "pybind11")
     folder = unpack_project(stored, "tpu-v5e")
     with loopback_only(), microrig.open_project(folder, options={"execute": "cpu"}) as project:
         assert_sees_a_six(project)

@@ -17,8 +17,8 @@ from microrig.transport.process import Child
 from microrig.transport.serial_link import LineSettings, open_serial
 from microrig.transport.serial_ports import PortChoice, find_port
 from tests.support.cables import Cable, read_exactly, ser2net
-from tests.support.processes import eventually
 from tests.support.needs import REPO
+from tests.support.processes import eventually
 
 ST_LINK = [(0x0483, 0x374B)]
 

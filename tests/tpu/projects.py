@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 
+from microrig.platforms.tpu.executable import report_of_build
 from tests.support import needs
 
 
@@ -20,6 +21,16 @@ def rewrite_build(project, executable=None, **changed_facts):
     with zipfile.ZipFile(project / "build/model.zip") as package:
         executable = executable or package.read("executable")
         facts = {**json.loads(package.read("facts.json")), **changed_facts}
+    write_build(project, executable, facts)
+
+
+def rewrite_versions(project, **changed):
+    versions = report_of_build(project)["details"]["versions"]
+    rewrite_build(project, versions={**versions, **changed})
+
+
+def write_build(project, executable, facts):
+    (project / "build").mkdir(exist_ok=True)
     with zipfile.ZipFile(project / "build/model.zip", "w") as package:
         package.writestr("executable", executable)
         package.writestr("facts.json", json.dumps(facts))

@@ -142,6 +142,7 @@ def test_all_unsupported_operators_are_refused_at_once():
         ),
     ],
 )
+@pytest.mark.libtpu
 def test_libtpu_compiles_every_operator(libtpu_compiles, dtype, board, count):
     kinds = [*ALL_KINDS, *(FURTHER_KINDS[dtype] if count > 1 else [])]
     models = [random_model(seed, dtype, [kind], 1) for kind in kinds for seed in range(count)]

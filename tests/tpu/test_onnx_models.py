@@ -83,5 +83,6 @@ def test_every_form_matches_onnxruntime(jax_child, group, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("board", ["tpu-v4", "tpu-v6e"])
+@pytest.mark.libtpu
 def test_libtpu_compiles_the_rare_forms(libtpu_compiles, tmp_path, board):
     libtpu_compiles([imported(saved(rare_forms, tmp_path)[1])], board)

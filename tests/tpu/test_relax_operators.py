@@ -103,5 +103,6 @@ def test_agrees_with_numpy(jax_child, case):
 
 
 @pytest.mark.slow
+@pytest.mark.libtpu
 def test_libtpu_compiles_them_all(libtpu_compiles):
     libtpu_compiles([graph_of(*case) for case in CASES], "tpu-v6e")

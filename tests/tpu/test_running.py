@@ -14,7 +14,7 @@ from microrig.platforms.tpu.executable import STABLEHLO
 from microrig.platforms.tpu.handler import BOARDS
 from microrig.project.archive import read_archive
 from tests.support import command, needs
-from tests.tpu.projects import assert_answers, rewrite_build
+from tests.tpu.projects import assert_answers, rewrite_build, rewrite_versions
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -29,6 +29,7 @@ CPU = {"execute": "cpu"}
         *(pytest.param(name, BOARDS, id=f"{name}-all", marks=pytest.mark.slow) for name in MODELS),
     ],
 )
+@pytest.mark.libtpu
 def test_a_real_model_builds_and_gives_the_expected_outputs(name, boards, tmp_path):
     model, folder = needs.shared(f"models/{name}.tflite"), tmp_path / "project"
     archive = microrig.compile(model, tmp_path / "model.tar", board=boards[-1])
@@ -50,6 +51,7 @@ def test_a_real_model_builds_and_gives_the_expected_outputs(name, boards, tmp_pa
     np.testing.assert_allclose(actual, vectors["expected"], rtol=0, atol=tolerance)
 
 
+@pytest.mark.libtpu
 def test_check_and_profile():
     needs.modules("tflite_micro")
     model = needs.shared("models/ad_int8.tflite")
@@ -80,9 +82,10 @@ def test_the_first_differing_layer_is_found(built):
 
 
 def test_without_a_tpu_running_fails_and_names_the_way_out(built):
-    failure = command.microrig("run", built, status=1).stderr
-    assert "has no TPU" in failure
-    assert "-O execute=cpu" in failure
+    with microrig.open_project(built) as project:
+        project.flash()
+        with pytest.raises(microrig.MicrorigError, match=r"has no TPU.*-O execute=cpu"):
+            project.connect()
 
 
 def test_the_worker_serves_on_after_a_bad_call(built):
@@ -128,14 +131,13 @@ def test_only_the_latest_releases_are_kept(built, tmp_path):
     assert left == {*old[:15], "microrig-notes", "other", "microrig-partial-under-way"}
 
 
-def test_another_libtpu_on_the_target_is_named(built):
-    versions = {name: metadata.version(name) for name in ("jax", "jaxlib")}
-    rewrite_build(built, versions={**versions, "libtpu": "0.0.1"})
+def test_another_jaxlib_on_the_target_is_named(built):
+    rewrite_versions(built, jaxlib="0.0.1")
     with microrig.open_project(built) as project:
         project.flash()
         notes = " ".join(project.report()["notes"])
-    found = metadata.version("libtpu")
-    assert f"{socket.gethostname()} has libtpu {found} (built with 0.0.1), so" in notes
+    found = metadata.version("jaxlib")
+    assert f"{socket.gethostname()} has jaxlib {found} (built with 0.0.1), so" in notes
 
 
 def test_a_built_executable_is_loaded_only_where_it_fits(built, jax_child):
@@ -144,13 +146,14 @@ def test_a_built_executable_is_loaded_only_where_it_fits(built, jax_child):
       %y = stablehlo.constant dense<77> : tensor<1x640xi8>
       func.return %y : tensor<1x640xi8>
     }"""
+    rewrite_build(built, device_kind="TPU v5 lite")
     with pytest.raises(AssertionError, match=r"built for tpu-v5e \(TPU v5 lite\).* has a cpu"):
         jax_child("load_as_on_a_tpu", built)
-    executable, device_kind, versions = jax_child("serialize_for_cpu", marked)
+    executable, device_kind, _ = jax_child("serialize_for_cpu", marked)
     rewrite_build(built, executable, device_kind=device_kind)
     notes, arena = jax_child("load_as_on_a_tpu", built)
     assert (notes, np.count_nonzero(arena == 77)) == ([], 640)
-    rewrite_build(built, versions={**versions, "jaxlib": "0.4.0"})
+    rewrite_versions(built, jaxlib="0.4.0")
     notes, arena = jax_child("load_as_on_a_tpu", built)
     assert "(built with 0.4.0), so the StableHLO is compiled again" in notes[0]
     assert np.count_nonzero(arena == 77) < 640
