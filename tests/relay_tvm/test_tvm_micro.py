@@ -127,9 +127,10 @@ def test_a_dead_firmware_is_an_error_and_leaves_no_process(tmp_path):
     script = """
     import psutil, signal
     from processes import assert_all_end, descendants, eventually, running
+    servers = descendants(os.getpid()).keys()
     with tvm.micro.Session(project.transport()) as session:
         library = session.get_system_lib()
-        family = descendants(os.getpid())
+        family = descendants(os.getpid()).keys() - servers
         (firmware,), (bridge,) = running("build/firmware"), running("rpc_bridge.py")
         os.kill(firmware, signal.SIGKILL)
         try:
