@@ -14,10 +14,10 @@ demo: .venv/has-tvm
 test: .venv/has-tools
 	$(BIN)/python -m pytest -n auto --dist loadfile -ra $(PYTEST_FLAGS)
 
-# libtpu is proprietary, and not every package index serves it.
+# libtpu is proprietary, and not every package index serves it. A skip fails, as in CI.
 test-libtpu: .venv/has-tools
 	$(BIN)/pip install --quiet -e '.[tpu]'
-	$(BIN)/python -m pytest -m 'libtpu and not slow' -ra $(PYTEST_FLAGS)
+	CI=true $(BIN)/python -m pytest tests/tpu -m 'not slow' -ra $(PYTEST_FLAGS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

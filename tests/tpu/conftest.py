@@ -9,11 +9,10 @@ import pytest
 import microrig
 from microrig.compiler.graph import Graph
 from microrig.compiler.stablehlo.module import lower_graph
-from microrig.platforms.tpu.executable import STABLEHLO
 from microrig.platforms.tpu.worker_files import copy_worker
 from tests.support import needs
 from tests.support.offline import loopback_only
-from tests.tpu.projects import write_build
+from tests.tpu.projects import build_stand_in
 
 
 @pytest.fixture(scope="module")
@@ -78,20 +77,7 @@ def archive(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def built_once(jax_child, archive, tmp_path_factory):
-    """A CPU executable stands in for libtpu's: flash only carries it, and execute=cpu skips it."""
-    folder = tmp_path_factory.mktemp("built") / "project"
-    microrig.create_project(archive, folder, board="tpu-v5e").close()
-    executable, kind, versions = jax_child("serialize_for_cpu", (folder / STABLEHLO).read_text())
-    sizes = ("code_bytes", "argument_bytes", "output_bytes", "temporary_bytes")
-    facts = {
-        "board": "tpu-v5e",
-        "device_kind": kind,
-        "versions": versions,
-        "memory": dict.fromkeys(sizes, 0),
-        "cost": dict.fromkeys(("operations", "bytes_accessed"), 0),
-    }
-    write_build(folder, executable, facts)
-    return folder
+    return build_stand_in(jax_child, archive, tmp_path_factory.mktemp("built") / "project")
 
 
 @pytest.fixture

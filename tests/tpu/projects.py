@@ -1,11 +1,12 @@
-"""What several test modules do to a built project of the anomaly-detection model."""
+"""What several test modules do to a built project, mostly of the anomaly-detection model."""
 
 import json
 import zipfile
 
 import numpy as np
 
-from microrig.platforms.tpu.executable import report_of_build
+import microrig
+from microrig.platforms.tpu.executable import STABLEHLO, report_of_build
 from tests.support import needs
 
 
@@ -14,6 +15,22 @@ def assert_answers(device):
     for case, expected in zip(vectors["input"][:3], vectors["expected"], strict=False):
         (actual,) = device.run({device.inputs[0].name: case}).values()
         np.testing.assert_array_equal(actual, expected)
+
+
+def build_stand_in(jax_child, archive, folder):
+    """A CPU executable stands in for libtpu's: flash only carries it, and execute=cpu skips it."""
+    microrig.create_project(archive, folder, board="tpu-v5e").close()
+    executable, kind, versions = jax_child("serialize_for_cpu", (folder / STABLEHLO).read_text())
+    sizes = ("code_bytes", "argument_bytes", "output_bytes", "temporary_bytes")
+    facts = {
+        "board": "tpu-v5e",
+        "device_kind": kind,
+        "versions": versions,
+        "memory": dict.fromkeys(sizes, 0),
+        "cost": dict.fromkeys(("operations", "bytes_accessed"), 0),
+    }
+    write_build(folder, executable, facts)
+    return folder
 
 
 def rewrite_build(project, executable=None, **changed_facts):

@@ -2,6 +2,7 @@
 
 import re
 from importlib import metadata
+from types import SimpleNamespace
 
 import pytest
 
@@ -46,6 +47,8 @@ def test_archives_are_refused_by_the_other_platforms(archive, tmp_path):
 def test_a_missing_compiler_is_named_with_a_step_that_helps(
     tmp_path, monkeypatch, machine, message
 ):
+    linux = SimpleNamespace(platform="linux", version_info=(3, 11))
+    monkeypatch.setattr("microrig.platforms.tpu.executable.sys", linux)
     monkeypatch.setattr("platform.machine", lambda: machine)
     monkeypatch.setattr(metadata.Distribution, "discover", lambda **_: iter(()))
     with pytest.raises(MissingDependencyError, match=message):

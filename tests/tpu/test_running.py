@@ -14,7 +14,7 @@ from microrig.platforms.tpu.executable import STABLEHLO
 from microrig.platforms.tpu.handler import BOARDS
 from microrig.project.archive import read_archive
 from tests.support import command, needs
-from tests.tpu.projects import assert_answers, rewrite_build, rewrite_versions
+from tests.tpu.projects import assert_answers, build_stand_in, rewrite_build, rewrite_versions
 
 pytestmark = pytest.mark.usefixtures("offline")
 
@@ -64,6 +64,24 @@ def test_check_and_profile():
     assert any("compiled alone" in note for note in result["notes"])
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_the_worker_agrees_with_the_reference_and_times_each_layer(name, jax_child, tmp_path):
+    needs.modules("tflite_micro")
+    from microrig.workflow.checking import check_outputs
+
+    model = needs.shared(f"models/{name}.tflite")
+    archive = microrig.compile(model, tmp_path / "model.tar", board="tpu-v5e")
+    folder = build_stand_in(jax_child, archive, tmp_path / "project")
+    with microrig.open_project(folder, options=CPU) as project:
+        project.flash()
+        with project.connect() as device:
+            case = {device.inputs[0].name: np.load(needs.shared(f"vectors/{name}.npz"))["input"][0]}
+            assert check_outputs(device, model, [case], [device.run(case)]).passed
+            times = [step.measurement.seconds for step in device.run_layers(case)]
+    assert len(times) == len(read_archive(archive).manifest["layers"])
+    assert min(times) > 0
+
+
 def test_the_first_differing_layer_is_found(built):
     needs.modules("tflite_micro")
     from microrig.workflow.checking import check_outputs
@@ -81,7 +99,14 @@ def test_the_first_differing_layer_is_found(built):
     assert check.layer == read_archive(built / "model.tar").manifest["layers"][3]["name"]
 
 
+@pytest.mark.libtpu
 def test_without_a_tpu_running_fails_and_names_the_way_out(built):
+    failure = command.microrig("run", built, status=1).stderr
+    assert "has no TPU" in failure
+    assert "-O execute=cpu" in failure
+
+
+def test_without_a_tpu_connecting_fails_and_names_the_way_out(built):
     with microrig.open_project(built) as project:
         project.flash()
         with pytest.raises(microrig.MicrorigError, match=r"has no TPU.*-O execute=cpu"):
@@ -131,13 +156,13 @@ def test_only_the_latest_releases_are_kept(built, tmp_path):
     assert left == {*old[:15], "microrig-notes", "other", "microrig-partial-under-way"}
 
 
-def test_another_jaxlib_on_the_target_is_named(built):
-    rewrite_versions(built, jaxlib="0.0.1")
+def test_another_libtpu_on_the_target_is_named(built):
+    rewrite_versions(built, libtpu="0.0.1")
     with microrig.open_project(built) as project:
         project.flash()
         notes = " ".join(project.report()["notes"])
-    found = metadata.version("jaxlib")
-    assert f"{socket.gethostname()} has jaxlib {found} (built with 0.0.1), so" in notes
+    found = next((each.version for each in metadata.distributions(name="libtpu")), "missing")
+    assert f"{socket.gethostname()} has libtpu {found} (built with 0.0.1), so" in notes
 
 
 def test_a_built_executable_is_loaded_only_where_it_fits(built, jax_child):
